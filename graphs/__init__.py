@@ -1,0 +1,1 @@
+"""The wiring of each graph: its nodes, and the routers that enforce its caps."""

@@ -1,0 +1,1 @@
+"""The evidence review: its policy, its task directory and its steps."""

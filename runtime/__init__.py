@@ -1,0 +1,1 @@
+"""What nodes run on: model and tool calls, sync and async, budgets and storage."""

@@ -1,0 +1,1 @@
+"""The data of a run: state schemas, replies, records, limits and errors."""
