@@ -1,6 +1,8 @@
-"""The records that the release policy reads. A fact that was left out is `None`; a false one is refused."""
+"""The records that the release policy reads. A fact that was left out is `None`; a malformed one is refused."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -19,11 +21,9 @@ def parse_time(value: object) -> datetime:
     """Read an ISO 8601 date and time. A date alone is refused: read as midnight, it would misorder two runs."""
     if isinstance(value, datetime):
         return value
-    if isinstance(value, str) and len(value) > len("2026-03-02"):
-        try:
+    if isinstance(value, str) and re.search(r"\d[T ]\d", value):
+        with suppress(ValueError):
             return datetime.fromisoformat(value)
-        except ValueError:
-            pass
     raise ValueError("must be a date and time such as 2026-03-02T09:00:00Z")
 
 
