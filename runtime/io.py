@@ -100,7 +100,7 @@ class Node(RunnableLambda[Any, Any]):
     def __init__(
         self, body: Callable[[Any, IO], Coroutine[Any, Any, Any]], subgraph: Runnable[Any, Any] | None = None
     ) -> None:
-        super().__init__(lambda state: state, name=body.__name__)
+        super().__init__(lambda state: state, name="node")
         self.body = body
         # Where LangGraph looks for subgraphs, for `xray` and `get_state(subgraphs=True)`.
         self.deps = [subgraph] if subgraph else []
@@ -119,7 +119,7 @@ class Router(Runnable[Any, Any]):
 
     def __init__(self, route: Callable[[Any], Any]) -> None:
         self.route = route
-        self.name = route.__name__
+        self.name = "route"
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self.route(input)

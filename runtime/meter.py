@@ -101,7 +101,9 @@ async def reserve(meters: Sequence[Meter], wait: Waiter) -> None:
 
 async def settle(meters: Sequence[Meter], wait: Waiter, usage: Usage, estimated_tokens: int = 0) -> None:
     """Replaces a reservation with what was really used."""
-    beyond = Usage(**{**usage, "model_calls": usage["model_calls"] - 1, "unreported_calls": usage["unreported_calls"] - 1})
+    beyond = Usage(
+        **{**usage, "model_calls": usage["model_calls"] - 1, "unreported_calls": usage["unreported_calls"] - 1}
+    )
     with _counting:
         for meter in meters:
             meter.add(beyond, estimated_tokens)

@@ -20,6 +20,7 @@ from supervisor_graphs.runtime import providers
 from supervisor_graphs.runtime.faults import OWN_ERRORS, passes_up
 from supervisor_graphs.runtime.io import IO
 from supervisor_graphs.runtime.meter import OverBudget, reserve, seconds_left, settle
+from supervisor_graphs.runtime.parsing import without_reasoning
 from supervisor_graphs.runtime.text import describe, storable
 from supervisor_graphs.runtime.waiting import Overtime
 from supervisor_graphs.state.records import UNREPORTED_CALL, Stop, Usage, add_usage, stop
@@ -46,10 +47,14 @@ class Response:
         return str(storable(str(self.message.text)))
 
     @property
+    def prose(self) -> str:
+        return without_reasoning(self.text)
+
+    @property
     def flaw(self) -> str | None:
         """Why the reply cannot be taken as a finished one."""
         flaw = providers.why_unfinished(self.message)
-        return str(storable(flaw)) if flaw else None if self.text.strip() else "it was empty"
+        return str(storable(flaw)) if flaw else None if self.prose.strip() else "it was empty"
 
 
 class Model:

@@ -18,7 +18,7 @@ _SETUP = "\0setup"
 _TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
 
 
-class PostgresStorage(Storage, PostgresSaver):  # type: ignore[misc]
+class PostgresStorage(Storage, PostgresSaver):
     """Claims and writes share one connection, so a runner that has lost its claim can no longer write."""
 
     conn: psycopg.Connection[DictRow]
@@ -59,7 +59,9 @@ class PostgresStorage(Storage, PostgresSaver):  # type: ignore[misc]
     def _connect(self) -> psycopg.Connection[DictRow]:
         settings = psycopg.conninfo.make_conninfo("", **{**_TIMEOUTS, **conninfo_to_dict(self._url)})
         connection = psycopg.connect(settings, autocommit=True, row_factory=dict_row)
-        connection.execute("SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3")
+        connection.execute(
+            "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+        )
         return connection
 
     def _advisory(self, function: str, name: str) -> bool:

@@ -42,7 +42,9 @@ def speaks_openai(model: object) -> bool:
 
 def with_safe_defaults(model: Any) -> BaseChatModel:
     """A copy of an OpenAI client that hides no retry from the meter, times out, and notices a cut stream."""
-    changes: dict[str, Any] = {name: True for name in ("stream_usage", "require_finish_signal") if getattr(model, name) is None}
+    changes: dict[str, Any] = {
+        name: True for name in ("stream_usage", "require_finish_signal") if getattr(model, name) is None
+    }
     timeout = TIMEOUT if model.request_timeout is None else model.request_timeout
     for root, client in (("root_client", "client"), ("root_async_client", "async_client")):
         if original := getattr(model, root):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 _CREDENTIAL = re.compile(
     r"""\bsk-[\w*.-]{8,}
@@ -25,6 +26,11 @@ def storable(value: Any) -> Any:
     if isinstance(value, dict):
         return {storable(key): storable(item) for key, item in value.items()}
     return value
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that would steer a terminal or reorder a line."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def clip(text: str, limit: int) -> str:

@@ -24,8 +24,9 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Tool:
-    def __init__(self, given: ToolLike, *, keep_documents: bool) -> None:
+    def __init__(self, given: ToolLike, *, keep_sources: bool) -> None:
         self.tool = tool = given if isinstance(given, BaseTool) else _from_function(given)
+        self.keeps_sources = keep_sources
         if not TOOL_NAME.fullmatch(tool.name):
             raise InputError(f"Providers refuse the tool name {tool.name!r}: use up to 64 letters, digits, _ or -.")
         function, coroutine = getattr(tool, "func", True), getattr(tool, "coroutine", True)
@@ -35,7 +36,7 @@ class Tool:
         self._injected = {name: marker for name, hint in hints.items() if (marker := _injection(hint))}
         # Given a whole tool call, LangChain flattens returned `Document`s into text, and their sources are lost.
         wants_id = InjectedToolCallId in self._injected.values()
-        self._bare = keep_documents and tool.response_format == "content" and not wants_id
+        self._bare = keep_sources and tool.response_format == "content" and not wants_id
         if self._bare:
             self.tool = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
 
@@ -58,10 +59,10 @@ class Tool:
         return output
 
 
-def toolbox(tools: Iterable[ToolLike], *, keep_documents: bool = False) -> dict[str, Tool]:
+def toolbox(tools: Iterable[ToolLike], *, keep_sources: bool = False) -> dict[str, Tool]:
     box: dict[str, Tool] = {}
     for given in tools:
-        tool = Tool(given, keep_documents=keep_documents)
+        tool = Tool(given, keep_sources=keep_sources)
         if box.setdefault(tool.tool.name, tool) is not tool:
             raise InputError(f"Two tools are named {tool.tool.name!r}.")
     return box

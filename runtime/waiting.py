@@ -48,7 +48,9 @@ async def wait_async(
 ) -> T:
     if native and timeout is None:
         return await native()
-    future = asyncio.wrap_future(_on_thread(blocking)) if blocking and not native else asyncio.create_task(_await(native))
+    future = (
+        asyncio.wrap_future(_on_thread(blocking)) if blocking and not native else asyncio.create_task(_await(native))
+    )
     try:
         # Not `wait_for`, which would wait for a call that ignores its cancellation.
         done, _ = await asyncio.wait([future], timeout=timeout)

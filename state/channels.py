@@ -5,9 +5,8 @@ Writing `None` to any of them clears it, which is how a follow-up starts afresh.
 
 import sys
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
-from langchain_core.messages import AnyMessage
 from langgraph.channels import DeltaChannel
 from langgraph.errors import EmptyChannelError
 from langgraph.graph import add_messages
@@ -29,17 +28,20 @@ def _replace(_: Any, writes: Sequence[Any]) -> Any:
     return writes[-1]
 
 
-def _merge(messages: list[AnyMessage], writes: Sequence[list[AnyMessage]]) -> list[AnyMessage]:
-    return cast("list[AnyMessage]", add_messages([*messages], [message for write in writes for message in write]))
+def _merge(messages: list[Any], writes: Sequence[list[Any]]) -> Any:
+    return add_messages(messages, [message for write in writes for message in write])
 
 
 class _AbsentWhenEmpty(DeltaChannel[Any]):
     """Keeps `messages` out of the output of a run that was given none."""
 
+    def is_available(self) -> bool:
+        return super().is_available() and bool(self.value)
+
     def get(self) -> Any:
-        if value := super().get():
-            return value
-        raise EmptyChannelError
+        if not self.is_available():
+            raise EmptyChannelError
+        return self.value
 
 
 def running_total(total: Usage, more: Usage | None) -> Usage:

@@ -30,7 +30,7 @@ class DelegationStartEvent(_Labelled):
     instruction: str
 
 
-class DelegationEndEvent(_Labelled, Result):  # type: ignore[misc]  # Both have `agent`.
+class DelegationEndEvent(_Labelled, Result):
     type: Literal["delegation_end"]
 
 

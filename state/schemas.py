@@ -75,6 +75,9 @@ class ResearchState(State, ResearchOutput):
     """The delegations that brought something back."""
     draft: Annotated[str, LATEST]
     cited: Annotated[str, LATEST]
+    citation_error: NotRequired[str | None]
+    setback: NotRequired[Stop | None]
+    """A reason to end `partial` that did not halt the run."""
 
 
 class Ledger(TypedDict):

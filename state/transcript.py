@@ -40,7 +40,6 @@ class Returned(TypedDict):
     text: str
     seconds: float
     failed: NotRequired[bool]
-    abandoned: NotRequired[bool]
     usage: NotRequired[Usage]
     passages: NotRequired[list[Passage]]
 

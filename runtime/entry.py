@@ -1,0 +1,72 @@
+"""What an input means on a thread: a new task, or the continuation of what is there."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langgraph.constants import START
+from langgraph.types import Command, StateSnapshot
+
+from supervisor_graphs.runtime.text import storable
+from supervisor_graphs.state.errors import InputError
+from supervisor_graphs.state.limits import Limits
+from supervisor_graphs.state.records import FORMAT
+
+_NOT_ENDED = dict.fromkeys(("stop", "status", "stop_reason", "error", "answer"))
+
+
+def read_input(given: Any, limits: Limits) -> dict[str, Any]:
+    """Checked before the graph starts, so that a bad input leaves its thread as it was."""
+    if not isinstance(given, Mapping):
+        raise InputError(f'The input is {{"task": "..."}} or {{"messages": [...]}}, not {type(given).__name__}.')
+    messages = given.get("messages") or []
+    messages = convert_to_messages(messages if isinstance(messages, list) else [messages])
+    task = given.get("task")
+    if task is None and (asked := last_human(messages)):
+        task = str(asked.text)
+    if not isinstance(task, str):
+        raise InputError('There is no task: give {"task": "..."}, or {"messages": [...]} with a human message.')
+    if not task.strip():
+        raise InputError("The task is blank.")
+    if len(task) > limits.task:
+        raise InputError(f"The task has {len(task):,} characters, and the limit is {limits.task:,} (Limits.task).")
+    messages = [message.model_copy(update={"content": storable(message.content)}) for message in messages]
+    return {"task": storable(task), **({"messages": messages} if messages else {})}
+
+
+def last_human(messages: Sequence[BaseMessage]) -> BaseMessage | None:
+    return next((message for message in reversed(messages) if isinstance(message, HumanMessage)), None)
+
+
+def continue_thread(input: Any, saved: StateSnapshot) -> Any:
+    """No input, or the same task again, carries on a thread that a kill, a pause or an outage left unfinished."""
+    if (stored := (saved.values.get("run") or {}).get("format", FORMAT)) > FORMAT:
+        raise InputError(f"This thread is in format {stored}, from a later release. This one reads format {FORMAT}.")
+    if isinstance(input, Command):
+        return input if input.resume is None else _addressed(input, saved)
+    if input is not None and (input["task"] != saved.values.get("task") or START in saved.next):
+        return input
+    if saved.tasks:
+        return None
+    if node := (saved.values.get("stop") or {}).get("resume_at"):
+        return Command(goto=node, update=_NOT_ENDED)
+    return input
+
+
+def _addressed(command: Command[Any], saved: StateSnapshot) -> Command[Any]:
+    """Ties an answer to its pause. LangGraph keeps an unaddressed one, and would later give it to another pause."""
+    waiting = [interrupt.id for interrupt in saved.interrupts]
+    answer = command.resume
+    if not waiting:
+        raise InputError("Nothing on this thread is waiting for an answer.")
+    if isinstance(answer, dict) and answer and all(_looks_like_an_id(key) for key in answer):
+        if unknown := [key for key in answer if key not in waiting]:
+            raise InputError(f"No pause has the id {unknown[0]}. Waiting now: {', '.join(waiting)}.")
+        return command
+    if len(waiting) > 1:
+        raise InputError(f"{len(waiting)} pauses are waiting. Answer by id, as Command(resume={{id: answer}}).")
+    return Command(update=command.update, goto=command.goto, resume={waiting[0]: answer})
+
+
+def _looks_like_an_id(key: object) -> bool:
+    return isinstance(key, str) and len(key) == 32 and not key.strip("0123456789abcdef")
