@@ -1,0 +1,3 @@
+from supervisor_graphs.cli import main
+
+main()
