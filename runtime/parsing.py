@@ -12,6 +12,8 @@ from supervisor_graphs.runtime.text import storable
 M = TypeVar("M", bound=BaseModel)
 
 _MOST_BROKEN_OBJECTS = 20
+_DEEPEST = 100
+"""A checkpoint cannot hold much more than twice this."""
 _LANDMARK = re.compile(r"""(?P<json>(?:\[\s*+)?\{\s*+["'}])|<(?P<closing>/?)(?P<tag>think|thinking|reasoning)>""")
 _LEADING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(</\1>\s*|\Z)", re.DOTALL)
 _BRACE = re.compile(r"[{}]")
@@ -33,6 +35,7 @@ def read_object(text: str, fields: Collection[str], *, numbers_as_text: bool = T
     try:
         values, problem = _values_in(text, decoder)
         objects = [storable(value) for value in values if isinstance(value, dict)]
+        _descend(objects, _DEEPEST)
     except RecursionError:
         raise InvalidReply("its JSON is nested too deeply") from None
     known = {name.lower(): name for name in fields}
@@ -97,6 +100,13 @@ def _values_in(text: str, decoder: json.JSONDecoder) -> tuple[list[Any], str | N
             except ValueError as error:
                 raise InvalidReply(str(error)) from None
     return values, problems[-1] if problems else None
+
+
+def _descend(value: Any, levels: int) -> None:
+    if levels < 0:
+        raise RecursionError
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _descend(inner, levels - 1)
 
 
 def _end_of_braces(text: str, start: int) -> int | None:
