@@ -60,7 +60,8 @@ def is_retryable(error: BaseException) -> bool:
 
 
 def may_be_refusing_schema(error: BaseException) -> bool:
-    if isinstance(error, ContextOverflowError) or "context" in str(getattr(error, "type", "")):
+    labels = f"{getattr(error, 'type', '')} {getattr(error, 'code', '')}"
+    if isinstance(error, ContextOverflowError) or "context" in labels:
         return False
     return getattr(error, "status_code", None) in (400, 422) or any(
         word in str(error) for word in ("response_format", "json_schema")
