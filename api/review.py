@@ -81,21 +81,30 @@ class OpenReview:
     async def _run(self, stop_after: StopAfter | None, on_event: OnEvent | None, wait: Waiter) -> dict[str, Any]:
         if stop_after not in _PAUSES:
             raise InputError(f"stop_after is decision, delegation or report, not {stop_after!r}.")
-        result = await watch(wait, self.graph, self.input, self.config, on_event, **_PAUSES[stop_after])
-        if result.get("status"):
-            self._add_page(result["status"])
-            return result
-        saved = await wait(partial(self.graph.get_state, self.config))
-        if "resume_at" in (saved.values.get("stop") or {}):
+        # LangGraph would step over the pause that it is already at.
+        if not (stop_after == "report" and await wait(self._is_at_report)):
+            result = await watch(wait, self.graph, self.input, self.config, on_event, **_PAUSES[stop_after])
+            if status := result.get("status"):
+                if status != "failed":
+                    await wait(self._draw_page)
+                return result
+        saved = (await wait(partial(self.graph.get_state, self.config))).values
+        if "resume_at" in (saved.get("stop") or {}):
             return await self._run(None, on_event, wait)  # An outage is no report to pause at.
-        expiry = TaskDirectory(self.directory, self.policy).request.expires_at.isoformat(timespec="seconds")
-        unsettled = dict.fromkeys(("stop_reason", "error", "answer", "conclusion"))
-        return {**result, **unsettled, "status": "paused", "expires_at": expiry}
+        return {
+            **{key: value for key, value in saved.items() if key in self.graph.output_channels},
+            **dict.fromkeys(("stop_reason", "error", "answer", "conclusion")),
+            "status": "paused",
+            "expires_at": TaskDirectory(self.directory, self.policy).request.expires_at.isoformat(timespec="seconds"),
+        }
 
-    def _add_page(self, status: str) -> None:
-        report, page = self.directory / "output/report.json", self.directory / "output/report.html"
-        if status != "failed" and not page.exists():
-            write_atomically(page, Report(read_sources(report), note=self.note).html())
+    def _is_at_report(self) -> bool:
+        return self.graph.get_state(self.config).next == ("publish",)
+
+    def _draw_page(self) -> None:
+        """The page is only a view of `report.json`. It is drawn afresh, so that an altered one does not last."""
+        report = Report(read_sources(self.directory / "output/report.json"), note=self.note)
+        write_atomically(self.directory / "output/report.html", report.html())
 
 
 @contextmanager

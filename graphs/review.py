@@ -124,16 +124,17 @@ class ReviewGraph(SupervisorGraph):
             admitted["sources"] = checked_sources(desk.policy, input["sources"])
         if desk.directory:
             desk.open(desk.directory, scope, *((admitted["task"], admitted.get("sources")) if is_task else ()))
-        elif is_task and desk.sources is None and "sources" not in admitted:
-            raise InputError("A review needs sources: give them when it is built, or in its input.")
+        if is_task and not self.checkpointer:
+            desk.require_sources(admitted)
         return admitted
 
     def _continue(self, input: Any, saved: StateSnapshot, scope: Scope) -> Any:
-        if (directory := saved.values.get("directory")) and isinstance(input, dict):
+        directory, desk = saved.values.get("directory"), self.builder.desk
+        if directory and isinstance(input, dict):
             # A review takes no follow-up: this refuses any goal or sources but the thread's own.
-            self.builder.desk.open(Path(directory), scope).files.refuse_changes(
-                input.get("sources"), {"goal": input["task"]}
-            )
+            desk.open(desk.locate(directory), scope).files.refuse_changes(input.get("sources"), {"goal": input["task"]})
+        elif isinstance(input, dict):
+            desk.require_sources({**saved.values, **input})
         following = super()._continue(input, saved, scope)
         has_ended = directory and not saved.tasks and not isinstance(following, Command)
         return Command(goto="publish") if has_ended else following

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, NotRequired
 from uuid import uuid4
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
@@ -12,6 +12,9 @@ from supervisor_graphs.state.channels import APPENDED, LATEST
 from supervisor_graphs.state.records import FORMAT, Result, Stop, Usage
 from supervisor_graphs.state.replies import Agent, Reply, Text, Word
 from supervisor_graphs.state.schemas import Input, Output, State
+
+MAX_WORDING = 4000
+"""Characters kept of a model's reason, assignment or summary."""
 
 Identity = Annotated[str, Field(min_length=1, max_length=200, pattern=r"\S")]
 
@@ -60,17 +63,24 @@ def _choice(name: str) -> Any:
     return Field(json_schema_extra={"choices": name})
 
 
+def shortened(text: str) -> str:
+    """The marker fits within the limit, so that a replay of the shortened text leaves it as it is."""
+    marker = " [clipped]"
+    return text if len(text) <= MAX_WORDING else text[: MAX_WORDING - len(marker)] + marker
+
+
 NoneIsEmpty = BeforeValidator(lambda value: [] if value is None else value)
+Wording = Annotated[Text, AfterValidator(shortened)]
 
 
 class Assignment(Reply):
     agent: Agent
-    task: Text
+    task: Wording
 
 
 class Conclusion(Reply):
     verdict: Annotated[str, Word, _choice("verdicts")]
-    summary: Text
+    summary: Wording
     evidence_ids: SkipJsonSchema[list[str] | None] = None
 
 
@@ -78,7 +88,7 @@ class ReviewDecision(Reply):
     action: Annotated[Literal["delegate", "finish", "escalate"], Word, _choice("actions")]
     reviewed_ids: Annotated[list[Annotated[str, _choice("ids")]], NoneIsEmpty]
     assignments: Annotated[list[Assignment], NoneIsEmpty] = Field(default_factory=list)
-    reason: Text
+    reason: Wording
     conclusion: Conclusion | None = None
 
 
@@ -88,7 +98,7 @@ class Finding(Reply):
     subject: Annotated[str, _choice("subject")]
     citations: list[str]
     verdict: Annotated[str, Word, _choice("verdicts")]
-    summary: Text
+    summary: Wording
 
 
 class Accepted(TypedDict):

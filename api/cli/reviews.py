@@ -11,7 +11,7 @@ from langchain_core.language_models import BaseChatModel
 from supervisor_graphs import InputError, Report
 from supervisor_graphs.cli import endpoint
 from supervisor_graphs.cli.display import conclude, live
-from supervisor_graphs.cli.exits import say
+from supervisor_graphs.cli.exits import exit_code, say
 from supervisor_graphs.demo import NOTE
 from supervisor_graphs.demo.scenarios import SCENARIOS
 from supervisor_graphs.demo.script import demo_model
@@ -84,4 +84,5 @@ def verify(directory: Path, json: bool) -> int:
     outcome = (report["conclusion"] or {}).get("verdict") or report["stop_reason"]
     line = f"Verified: the files bear out {report['status']} ({outcome}) for {report['subject']}."
     print(as_json(report).rstrip() if json else printable(line))
-    return 0
+    # The review's own code, so that `verify && deploy` cannot let through a release that is soundly blocked.
+    return exit_code(report)

@@ -41,11 +41,19 @@ class Desk:
         task.files.refuse_changes(sources, fields)
         return task
 
+    def require_sources(self, given: Mapping[str, Any]) -> None:
+        if self.directory is None and self.sources is None and given.get("sources") is None:
+            raise InputError("A review needs sources: give them when it is built, or in its input.")
+
+    def locate(self, saved: str) -> Path:
+        """The graph's own directory comes first: the checkpoints of one that was copied still name the original."""
+        return self.directory or Path(saved)
+
     async def resume(self, state: ReviewState | Job, io: IO) -> tuple[Task, Standing]:
         """The task as its files are now, and where its history has brought it."""
 
         def read() -> tuple[Task, Standing]:
-            opened = self.open(Path(state["directory"]), io.scope)
+            opened = self.open(self.locate(state["directory"]), io.scope)
             files = TaskDirectory(opened.files.path, self.policy)
             if files.request_digest != state["request_digest"]:
                 raise IntegrityError(f"{files.path / 'request.json'} has changed since the task began.")

@@ -43,6 +43,12 @@ def new_request(**fields: Any) -> Request:
         raise InputError(f"The review cannot start: {explain(error)}.") from None
 
 
+def refuse_leftovers(path: Path) -> None:
+    """Another review's report would pass for this one's until this one is published."""
+    if leftovers := [*path.glob("output/report.*"), *path.glob("results/[!.]*")]:
+        raise InputError(f"{min(leftovers)} is not from this review. Move it away, or choose another directory.")
+
+
 class TaskDirectory:
     def __init__(self, path: Path, policy: Policy) -> None:
         self.path, self.policy = path, policy
@@ -63,6 +69,7 @@ class TaskDirectory:
     @staticmethod
     def create(path: Path, policy: Policy, sources: Sources | None, fields: Mapping[str, Any]) -> None:
         """`request.json` is written last: until it is there, the task does not exist."""
+        refuse_leftovers(path)
         present = _stored_sources(path, policy) if (path / "sources.json").exists() else None
         if sources is None and present is None:
             raise InputError("A new review needs sources.")

@@ -56,6 +56,8 @@ class Policy:
         names = [role.name for role in self.roles]
         if not names:
             raise InputError(f"The policy {self.name!r} has no roles.")
+        if odd := [verdict for verdict in self.verdicts if verdict != verdict.strip().lower()]:
+            raise InputError(f"Verdicts are written in lower case, with no padding, and {odd[0]!r} is not.")
         for role in self.roles:
             if role.parent is not None and (role.parent == role.name or role.parent not in names):
                 raise InputError(f"The parent of {role.name!r} must be another role, not {role.parent!r}.")

@@ -17,7 +17,7 @@ from supervisor_graphs.runtime.models import Model
 from supervisor_graphs.runtime.parsing import InvalidReply
 from supervisor_graphs.runtime.providers import strict_format
 from supervisor_graphs.state.limits import Limits
-from supervisor_graphs.state.review import Attempted, Finding, Job, RoleState
+from supervisor_graphs.state.review import Attempted, Finding, Job, RoleState, shortened
 from supervisor_graphs.state.schemas import Update
 
 _FINDING = Finding.model_json_schema()
@@ -60,7 +60,7 @@ class Roles:
         try:
             result = standing.accept_finding(state["job"]["agent"], state["reply"])
         except InvalidReply as problem:
-            return {"refusal": f"Its finding was refused: {problem}."}
+            return {"refusal": shortened(f"Its finding was refused: {problem}.")}
         return {"result_id": await io.wait(partial(task.files.save_result, result))}
 
     async def attempt(self, graph: Runnable[RoleState, RoleState], job: Job, io: IO) -> Update:

@@ -11,7 +11,7 @@ from supervisor_graphs.nodes.supervising import gave_up, read_proposal
 from supervisor_graphs.runtime.parsing import InvalidReply
 from supervisor_graphs.state.errors import IntegrityError
 from supervisor_graphs.state.records import COMPLETED, FORMAT, Result, Stop, stop
-from supervisor_graphs.state.review import Accepted, Attempted, Decided, Entry, Finding, ReviewDecision
+from supervisor_graphs.state.review import Accepted, Attempted, Decided, Entry, Finding, ReviewDecision, shortened
 from supervisor_graphs.state.team import Names
 
 
@@ -73,7 +73,7 @@ class Standing:
         try:
             decision, refusal = self._accept_decision(proposal), None
         except InvalidReply as problem:
-            decision, refusal = proposal, str(problem)
+            decision, refusal = proposal, shortened(str(problem))
         return {"kind": "decision", "round": self.round + 1, "decision": decision, "refusal": refusal}
 
     def accept_finding(self, role: str, proposal: dict[str, Any]) -> Accepted:
@@ -81,10 +81,10 @@ class Standing:
         finding = read_proposal(Finding, proposal, names=self.names)
         expected = {"role": role, "assignment_id": self.assignment_id(role), "subject": self.files.subject}
         for field, value in expected.items():
-            if getattr(finding, field) != value:
+            if _lines(getattr(finding, field)) != _lines(value):
                 raise InvalidReply(f"{field} must be {value!r}")
         evidence = self.policy.role(role).read(self.files.sources)
-        if {quote.strip() for quote in finding.citations} != {fact.strip() for fact in evidence.facts}:
+        if _lines(*finding.citations) != _lines(*evidence.facts):
             raise InvalidReply("citations must be every line of the evidence, each copied exactly, and nothing else")
         if finding.verdict != evidence.verdict:
             raise InvalidReply("verdict is not the one that the rule gives for the evidence")
@@ -92,7 +92,7 @@ class Standing:
             "format": FORMAT,
             "request_digest": self.files.request_digest,
             "parent_id": self.parent_id(role),
-            "finding": finding.model_dump(),
+            "finding": {**finding.model_dump(), **expected, "citations": list(evidence.facts)},
         }
 
     def apply(self, entry: Entry) -> None:
@@ -176,6 +176,11 @@ class Standing:
 
 def report_of(result: Accepted) -> str:
     return f"{result['finding']['verdict']}: {result['finding']['summary']}"
+
+
+def _lines(*texts: str) -> set[str]:
+    """The lines as a model sees them in a prompt, where `&lt;` stands for a `<` that would have opened a tag."""
+    return {line.strip().replace("&lt;", "<") for text in texts for line in text.splitlines()} - {""}
 
 
 def _tells_of(record: Result, result: Accepted | None) -> bool:

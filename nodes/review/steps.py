@@ -7,10 +7,10 @@ from langchain_core.messages import HumanMessage
 
 from supervisor_graphs.nodes.publishing import Ending, publish
 from supervisor_graphs.nodes.review.desk import Desk
-from supervisor_graphs.nodes.review.directory import digest
+from supervisor_graphs.nodes.review.directory import digest, refuse_leftovers
 from supervisor_graphs.nodes.review.report import replay, report_files
 from supervisor_graphs.nodes.review.rules import Standing
-from supervisor_graphs.nodes.supervising import as_written, proposal, stop_update
+from supervisor_graphs.nodes.supervising import as_written, full_task, proposal, stop_update
 from supervisor_graphs.prompts import Prompts, elements
 from supervisor_graphs.runtime.files import new_run_path
 from supervisor_graphs.runtime.io import IO
@@ -52,6 +52,7 @@ class Review:
             raise InputError(
                 f"The review in {path} has begun. Go on with the checkpointer and thread that it began on."
             )
+        await io.wait(partial(refuse_leftovers, path))
         return {
             "run": {"format": FORMAT, "id": task.files.request.id},
             "directory": str(path),
@@ -67,7 +68,7 @@ class Review:
         policy, action = standing.policy, standing.allowed
         findings = [(id, result["finding"]) for id, result in standing.findings.items()]
         variables = {
-            "goal": task.files.request.goal,
+            "goal": full_task(state),
             "rule": policy.rule,
             "roles": "\n".join(f"- {role.name}: {role.rule}" for role in policy.roles),
             "results": elements(
@@ -102,9 +103,10 @@ class Review:
         ended, usage = state.get("stop"), task.reservations.usage
         if ended is None:
             raise IntegrityError("The review has not ended, so there is nothing to publish.")
-        extras: Update = {"conclusion": None, "findings": standing.findings}
+        extras: Update = {"conclusion": None, "findings": standing.findings, "directory": str(task.files.path)}
         is_outer_budget = any(meter.exhausted() == ended for meter in io.scope.meters)
-        if standing.ending is None and (ended["reason"] == "model-error" or is_outer_budget):
+        is_outage = (ended["status"], ended["reason"]) == ("failed", "model-error")
+        if standing.ending is None and (is_outage or is_outer_budget):
             # Not an ending of this review, which can still go on: it writes no report.
             return publish(state, io, Ending(ended, None, extras), usage)
         report = await io.wait(partial(replay, task, state["history"], ended["status"], ended["reason"]))
