@@ -118,6 +118,7 @@ class SupervisorGraph(CompiledStateGraph[Any, Any, Any, Any]):
         # LangGraph's own sends the graph to a web service.
         bundle = {"text/plain": f"<{self.name}: {', '.join(self.builder.nodes)}>"}
         try:
-            return {**bundle, "image/svg+xml": self.draw("svg")}
+            # Jupyter shows no SVG in a notebook that is not yet trusted.
+            return {**bundle, "image/svg+xml": self.draw("svg"), "image/png": self.draw("png")}
         except ImportError:
             return {**bundle, "text/vnd.mermaid": self.draw()}
