@@ -6,7 +6,16 @@ from collections.abc import Iterable, Sequence
 from supervisor_graphs.runtime.text import printable
 from supervisor_graphs.state.records import Usage
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~#]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~#]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+# Renderers disagree on where a code span ends, so these count wherever they are.
+_ACTIVE = re.compile(
+    r"""!\[                                              # an image
+      | <[A-Za-z/!?]                                     # HTML
+      | \]\((?!https?://)                                # a link that is not to the web
+      | ^[ \t>*+\d.)-]*\[(?:\\.|[^\[\]\\])*+\]:          # a definition, which would make links elsewhere in the report
+    """,
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
 
 
 def inline(text: object) -> str:
@@ -15,9 +24,8 @@ def inline(text: object) -> str:
 
 def quote(text: str) -> str:
     """A block quote that keeps the text's own Markdown, unless that would run or load something."""
-    lines = printable(text).strip("\n").split("\n")
-    quoted = "\n".join(f"> {line}".rstrip() for line in lines)
-    return fenced(text) if "![" in text or ("<" in text and _has_html(quoted)) else quoted
+    shown = printable(text).strip("\n")
+    return fenced(text) if _ACTIVE.search(shown) else "\n".join(f"> {line}".rstrip() for line in shown.split("\n"))
 
 
 def fenced(text: str, language: str = "text") -> str:
@@ -34,10 +42,3 @@ def usage_table(usage: Usage) -> str:
     counts = [usage["model_calls"], usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]]
     row = [*("not reported" if count is None else count for count in counts), usage["unreported_calls"]]
     return table(["Model calls", "Input tokens", "Output tokens", "Total tokens", "Calls with no usage"], [row])
-
-
-def _has_html(markdown: str) -> bool:
-    from markdown_it import MarkdownIt
-
-    tokens = MarkdownIt().parse(markdown)
-    return any(token.type.startswith("html") for block in tokens for token in (block, *(block.children or ())))

@@ -1,6 +1,5 @@
 """A ledger run, regrouped for a reader."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -43,5 +42,7 @@ def turns(ledgers: Sequence[Ledger], results: Sequence[Result]) -> Iterator[Turn
 
 
 def _difference(before: str, after: str) -> str:
-    lines = list(difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1))[2:]
-    return "\n".join(line for line in lines if not line.startswith("@@")) or " (nothing changed)"
+    """By sets of lines, since a ledger holds the whole task and `difflib` is quadratic."""
+    old, new = dict.fromkeys(before.split("\n")), dict.fromkeys(after.split("\n"))
+    lines = [*(f"- {line}" for line in old if line not in new), *(f"+ {line}" for line in new if line not in old)]
+    return "\n".join(lines) or " (no line changed)"
