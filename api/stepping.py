@@ -1,9 +1,9 @@
 """Advancing a graph one step at a time, to see what each step does and to change its course."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 from uuid import uuid4
 
@@ -12,17 +12,24 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, Interrupt
 from pydantic_core import to_jsonable_python
 
+from supervisor_graphs.graphs.review import ReviewGraph
 from supervisor_graphs.reports.events import one_line, what_happened
+from supervisor_graphs.reports.tags import NO_MATH, tag
 from supervisor_graphs.runtime.compiled import SupervisorGraph
 from supervisor_graphs.runtime.diagram import edges
-from supervisor_graphs.runtime.text import clip, printable
+from supervisor_graphs.runtime.text import clip, storable
 from supervisor_graphs.state.errors import InputError
 from supervisor_graphs.state.events import Event
+from supervisor_graphs.state.records import add_usage
+from supervisor_graphs.state.replies import Decision, LeadDecision, Progress
+from supervisor_graphs.state.review import ReviewDecision
 
-_BOOKKEEPING = ("run", "earlier", "usage", "request_digest", "history_start", "fruitful")
+# The other keys are bookkeeping, or the step's events already tell of them.
+_SHOWN = ("decision", "task_ledger", "draft", "cited", "citation_error", "answer", "error", "structured_response")
+_FIELDS = {name for reply in (Decision, LeadDecision, Progress, ReviewDecision) for name in reply.model_fields}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Step:
     nodes: tuple[str, ...]
     """What ran. Parallel branches are one step, and so is a specialist's whole loop."""
@@ -33,48 +40,64 @@ class Step:
     waiting: tuple[Interrupt, ...]
     config: RunnableConfig
     """The checkpoint after this step."""
+    previous: "Step | None" = None
 
     def __repr__(self) -> str:
         changes = [f"{key}: {one_line(text)}" for key, text in self._shown_changes()]
         return "\n  ".join([self._title(), *self._happenings(), *changes])
 
     def _repr_html_(self) -> str:
-        lines = "".join(f'<div style="opacity:.75">{escape(line)}</div>' for line in self._happenings())
-        changes = "".join(
-            f'<div style="display:flex;gap:1em;margin-top:.3em"><b style="flex:0 0 9em">{escape(key)}</b>'
-            f'<pre style="margin:0;white-space:pre-wrap;min-width:0">{escape(printable(clip(text, 1500)))}</pre></div>'
-            for key, text in self._shown_changes()
+        # No colours of its own, so that it suits a light or a dark notebook.
+        text = "margin:0;white-space:pre-wrap;overflow-wrap:anywhere;min-width:0;background:none;color:inherit"
+        lines = (tag("div", line, style="opacity:.75") for line in self._happenings())
+        changes = (
+            tag(
+                "div",
+                tag("code", key, style="flex:0 0 10em;background:none;color:inherit;opacity:.75"),
+                tag("pre", clip(value, 1000), style=text),
+                style="display:flex;align-items:baseline;gap:1em",
+            )
+            for key, value in self._shown_changes()
         )
-        return (
-            '<div class="mathjax_ignore tex2jax_ignore" style="border-left:3px solid #64748b;padding:.3em .8em">'
-            f"<b>{escape(self._title())}</b>{lines}{changes}</div>"
-        )
+        frame = "border-left:3px solid #6485e0;padding:.1em .8em;margin:.3em 0"
+        return str(tag("div", tag("b", self._title()), lines, changes, cls=NO_MATH, style=frame))
 
     def _title(self) -> str:
-        return f"{', '.join(self.nodes)} → {'a person' if self.waiting else ', '.join(self.next) or 'end'}"
+        return f"{_listed(self.nodes)} → {'a person' if self.waiting else _listed(self.next) or 'end'}"
 
     def _happenings(self) -> list[str]:
         return [f"{event['agent']} {line}" for event in self.events if (line := what_happened(event))]
 
     def _shown_changes(self) -> Iterator[tuple[str, str]]:
-        shown = {
-            key: value for key, value in self.changes.items() if key not in _BOOKKEEPING and value not in (None, [])
-        }
-        if self.waiting:
-            shown["waiting"] = [pause.value for pause in self.waiting]
-        for key, value in to_jsonable_python(shown, fallback=str).items():
-            yield key, value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+        shown = [(key, self.changes.get(key)) for key in _SHOWN] + [("waiting", it.value) for it in self.waiting]
+        for key, value in to_jsonable_python(shown, fallback=str):
+            for name, part in (
+                value.items() if key in ("decision", "waiting") and type(value) is dict else [(key, value)]
+            ):
+                if part not in (None, [], "") and name != "review_configs":
+                    yield one_line(name), part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
 
 
 class Stepper:
     """Runs `graph` a step at a time. A graph with no checkpointer is given one in memory."""
 
     def __init__(self, graph: SupervisorGraph, input: Any = None, config: RunnableConfig | None = None) -> None:
+        if not isinstance(graph, SupervisorGraph):
+            raise InputError(f"Stepper takes one of this package's graphs, not {type(graph).__name__}.")
         self.graph = graph if graph.checkpointer else graph.copy({"checkpointer": InMemorySaver()})
         settings = {"thread_id": uuid4().hex, **(config or {}).get("configurable", {})}
         self.config: RunnableConfig = {**(config or {}), "configurable": settings}
-        self.steps: list[Step] = []
         self._input = input
+        self._last: Step | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        """The steps that led here."""
+        steps, step = [], self._last
+        while step:
+            steps.append(step)
+            step = step.previous
+        return steps[::-1]
 
     @property
     def state(self) -> dict[str, Any]:
@@ -83,66 +106,97 @@ class Stepper:
     @property
     def output(self) -> dict[str, Any]:
         """What `invoke` would return at this point."""
-        return {key: value for key, value in self.state.items() if key in self.graph.output_channels}
+        saved = self.graph.get_state(self.config)
+        output = {key: value for key, value in saved.values.items() if key in self.graph.output_channels}
+        return output | ({"__interrupt__": list(self._waiting)} if self._waiting else {})
 
     @property
     def done(self) -> bool:
         return self._input is None and not self.graph.get_state(self.config).tasks
 
+    @property
+    def _waiting(self) -> tuple[Interrupt, ...]:
+        return self._last.waiting if self._last else ()
+
     def step(self) -> Step:
         if self.done:
             raise InputError("The run has ended. To go on from an earlier step, use fork.")
-        nodes: list[str] = []
-        changes: dict[str, Any] = {}
-        events: list[Event] = []
-        chunks = self.graph.stream(self._input, self.config, stream_mode=["updates", "custom"], interrupt_after="*")
-        for mode, chunk in chunks:
-            if mode == "custom":
-                events.append(chunk)
-                continue
-            for node in (name for name in chunk if not name.startswith("__")):
-                nodes.append(node)
-                for key, value in (chunk[node] or {}).items():
-                    changes[key] = changes.get(key, []) + value if isinstance(value, list) else value
-        self._input = None
-        self._follow_the_thread()
-        saved = self.graph.get_state(self.config)
-        self.steps.append(Step(tuple(nodes or saved.next), changes, events, saved.next, saved.interrupts, saved.config))
-        return self.steps[-1]
+        if self._waiting:
+            raise InputError("The run is waiting for a person. Use answer.")
+        return self._take(self._input)
 
     def __iter__(self) -> Iterator[Step]:
         """The remaining steps, up to the end or to a pause for a person."""
-        while not self.done:
-            yield (step := self.step())
-            if step.waiting:
-                return
+        while not (self.done or self._waiting):
+            yield self.step()
 
     def answer(self, answer: Any) -> Step:
         """Answers a pause, and takes the step that was waiting."""
-        self._input = Command(resume=answer)
-        try:
-            return self.step()
-        finally:
-            self._input = None
+        return self._take(Command(resume=answer))
 
     def edit(self, decision: Mapping[str, Any] | None = None, /, **fields: Any) -> None:
         """Replaces the decision that awaits validation, or some of its fields. It is then validated like any other."""
         saved = self.graph.get_state(self.config)
         if saved.next != ("validate",):
             raise InputError("A decision can be edited between the step that makes it and `validate`. Fork from there.")
+        if unknown := [name for name in fields if name not in _FIELDS]:
+            raise InputError(f"A decision has no field {unknown[0]!r}.")
         current = {} if "unreadable" in saved.values["decision"] else saved.values["decision"]
-        edited = {**(current if decision is None else decision), **fields}
-        decider = next(source for source, target, _ in edges(self.graph.builder) if target == "validate")
+        edited = storable(to_jsonable_python({**(current if decision is None else decision), **fields}))
+        decider = next(edge.source for edge in edges(self.graph.builder) if edge.target == "validate")
         self.graph.update_state(self.config, {"decision": edited}, as_node=decider)
         self._follow_the_thread()
 
     def fork(self, step: Step) -> None:
-        """Goes back to just after `step`. The later steps stay in the thread's history, and are not run again."""
-        self.steps = self.steps[: self.steps.index(step) + 1]
-        self.config = {**self.config, "configurable": {**self.config["configurable"], **step.config["configurable"]}}
+        """Goes to just after `step`, on any branch taken so far. What was spent of a budget stays spent."""
+        if isinstance(self.graph, ReviewGraph):
+            raise InputError("A review cannot be forked, since its findings are written once. Start a new one.")
+        checkpoint = step.config["configurable"]
+        if str(checkpoint["thread_id"]) != str(self.config["configurable"]["thread_id"]):
+            raise InputError("That step is not one of this stepper's.")
+        if step.waiting:
+            raise InputError("That step paused midway. To answer otherwise, fork from the step before it.")
+        self._last, self._input = step, None
+        self.config = {**self.config, "configurable": {**self.config["configurable"], **checkpoint}}
+
+    def _take(self, input: Any) -> Step:
+        updates: list[tuple[str, Any]] = []
+        events: list[Event] = []
+        for mode, chunk in self.graph.stream(
+            input, self.config, stream_mode=["updates", "custom"], interrupt_after="*"
+        ):
+            if mode == "custom":
+                events.append(chunk)
+            else:
+                updates += [(node, update) for node, update in chunk.items() if node in self.graph.builder.nodes]
+        self._input = None
+        self._follow_the_thread()
+        saved = self.graph.get_state(self.config)
+        nodes = tuple(node for node, _ in updates) or saved.next
+        changes = _merged([update or {} for _, update in updates])
+        self._last = Step(nodes, changes, events, saved.next, saved.interrupts, saved.config, self._last)
+        return self._last
 
     def _follow_the_thread(self) -> None:
         settings = {
             key: value for key, value in self.config["configurable"].items() if not key.startswith("checkpoint_")
         }
         self.config = {**self.config, "configurable": settings}
+
+
+def _merged(updates: list[dict[str, Any]]) -> dict[str, Any]:
+    """Parallel branches write only lists and their usage."""
+    if len(updates) == 1:
+        return updates[0]
+    changes: dict[str, Any] = {}
+    for update in updates:
+        for key, value in update.items():
+            if key == "usage":
+                changes[key] = add_usage(changes.get(key) or add_usage(), value)
+            else:
+                changes.setdefault(key, []).extend(value)
+    return changes
+
+
+def _listed(nodes: Sequence[str]) -> str:
+    return ", ".join(node if count == 1 else f"{count} of {node}" for node, count in Counter(nodes).items())
