@@ -48,13 +48,13 @@ class Step:
 
     def _repr_html_(self) -> str:
         # No colours of its own, so that it suits a light or a dark notebook.
-        text = "margin:0;white-space:pre-wrap;overflow-wrap:anywhere;min-width:0;background:none;color:inherit"
+        text = "white-space:pre-wrap;overflow-wrap:anywhere;min-width:0"
         lines = (tag("div", line, style="opacity:.75") for line in self._happenings())
         changes = (
             tag(
                 "div",
                 tag("code", key, style="flex:0 0 10em;background:none;color:inherit;opacity:.75"),
-                tag("pre", clip(value, 1000), style=text),
+                tag("div", clip(value, 1000), style=text),
                 style="display:flex;align-items:baseline;gap:1em",
             )
             for key, value in self._shown_changes()

@@ -157,6 +157,8 @@ def _graphviz(whole: Box, format: str) -> bytes:
 
     font = {"fontname": "Helvetica", "fontcolor": _INK}
     layout = {"compound": "true", "newrank": "true", "nodesep": "0.3", "ranksep": "0.3", "pad": "0.2"}
+    if format == "svg":
+        layout["size"] = "8.5,1000"  # Inches. Jupyter would cut off a wider one, and SVG loses nothing by shrinking.
     graph = AGraph(directed=True, strict=False, **layout, **font)
     graph.node_attr.update(shape="box", style="rounded,filled", color=_LINE, fontsize="12", height="0.35", **font)
     graph.edge_attr.update(color=_LINE, fontsize="10", arrowsize="0.7", **font)

@@ -113,7 +113,8 @@ def test_800_results_fit_a_phone_and_each_has_a_bar(show):
 
 def test_the_inline_form_neither_leaks_nor_follows_the_notebooks_theme(show):
     fragment = Report({**made_up([("a", 0, 1)], 50), "answer": "$1 and $2\n\n| a |\n|---|\n| 1 |"})._repr_html_()
-    theme = "<style>.a .b, .a .b :is(h1, p, td, th, small, tr:nth-child(odd)) {color: red; background: #111; font: 30px serif}</style>"
+    themed = ".a .b, .a .b :is(h1, p, td, th, small, tr:nth-child(odd))"
+    theme = f"<style>{themed} {{color: red; background: #111; font: 30px serif}}</style>"
     outside = '<div id="outside"><h1>a</h1><p class="card good badge">b</p></div>'
 
     def looks(html, selector):
