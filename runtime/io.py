@@ -113,6 +113,10 @@ class Node(RunnableLambda[Any, Any]):
         assert config is not None
         return await self.body(input, IO(wait_async, config, config["configurable"][SCOPE]))
 
+    # What `astream_events` calls. The base class's would run its placeholder function in place of the body.
+    stream, transform = Runnable.stream, Runnable.transform
+    astream, atransform = Runnable.astream, Runnable.atransform
+
 
 class Router(Runnable[Any, Any]):
     """A pure function of the state. Given as a plain function, it would cost a traced run and, if async, a thread."""
