@@ -116,6 +116,7 @@ class ReviewGraph(SupervisorGraph):
 
     max_steps = 1024
     max_branches = 4
+    opens_files = True
 
     def _admit(self, input: Any, scope: Scope) -> Any:
         admitted, desk = super()._admit(input, scope), self.builder.desk

@@ -49,6 +49,8 @@ class SupervisorGraph(CompiledStateGraph[Any, Any, Any, Any]):
     max_steps: ClassVar[int] = 1_000_000_000
     # Threads start only when needed. LangGraph's own pool would run six branches at a time on two cores.
     max_branches: ClassVar[int] = 4096
+    # Whether checking an input reads files, which must then be done off the event loop.
+    opens_files: ClassVar[bool] = False
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         with ExitStack() as cleanup:
@@ -86,14 +88,15 @@ class SupervisorGraph(CompiledStateGraph[Any, Any, Any, Any]):
         config["configurable"] = {**config.get("configurable", {}), SCOPE: scope}
         config["max_concurrency"] = min(merged.get("max_concurrency") or self.max_branches, self.max_branches)
 
-        input = self._admit(input, scope)
+        check = wait if self.opens_files else wait_blocking
+        input = await check(partial(self._admit, input, scope))
         if is_saved and not is_nested:
             if isinstance(saver, Storage):
                 cleanup.enter_context(saver.claim(str(settings["thread_id"])))
             if not settings.get("checkpoint_id"):
                 thread: RunnableConfig = {"configurable": settings}
                 saved = await wait(partial(self.get_state, thread), partial(self.aget_state, thread))
-                input = self._continue(input, saved, scope)
+                input = await check(partial(self._continue, input, saved, scope))
         return input, config
 
     def _admit(self, input: Any, scope: Scope) -> Any:

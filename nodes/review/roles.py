@@ -70,7 +70,8 @@ class Roles:
         async def work(io: IO) -> Outcome:
             ended.update(await io.invoke(graph, {"job": job}, io.child_config()))
             if "result_id" in ended:
-                return Outcome("completed", report_of(task.files.read_result(ended["result_id"])), usage=ended["usage"])
+                result = await io.wait(partial(task.files.read_result, ended["result_id"]))
+                return Outcome("completed", report_of(result), usage=ended["usage"])
             halt = ended.get("stop")
             cause = str(halt["error"]) if halt else ended["refusal"]
             return Outcome(

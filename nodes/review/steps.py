@@ -46,7 +46,7 @@ class Review:
         self.desk, self.model, self.prompts = desk, model, prompts
 
     async def intake(self, state: ReviewState, io: IO) -> Update:
-        path = self.desk.directory or new_run_path("review").resolve()
+        path = self.desk.directory or await io.wait(new_run_path("review").resolve)
         task = await io.wait(partial(self.desk.open, path, io.scope, state["task"], state.get("sources")))
         if task.reservations.usage["model_calls"]:
             raise InputError(
