@@ -96,7 +96,8 @@ class Postgres(_Server):
         subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
 
     def command(self):
-        return [self.programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        # -F skips fsync, which guards against a power cut and not against a stopped server.
+        return [self.programs / "postgres", "-F", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
 
     def is_up(self):
         return (
