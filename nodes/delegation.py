@@ -140,7 +140,7 @@ def _read_output(output: Any) -> Outcome:
         return Outcome("partial", cause="It paused where this run cannot answer it.", usage=UNREPORTED_CALL)
     if isinstance(output, Mapping) and output.get("stop_reason") and "results" in output:
         return _team_outcome(output)
-    messages = convert_to_messages(output["messages"] if isinstance(output, Mapping) else [output])
+    messages = convert_to_messages(output["messages"] if isinstance(output, Mapping) else [output or ""])
     replies = [message for message in messages if isinstance(message, AIMessage)]
     # A tool that returns directly has the last word.
     last = messages[-1] if messages and messages[-1].type == "tool" else replies[-1] if replies else AIMessage("")
