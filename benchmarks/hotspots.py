@@ -23,6 +23,7 @@ def print_profile(server, library, store, steps, top=30):
         return f"{seconds / steps * 1e3:.2f}"
 
     print(f"\n{library}:{store} above its floor, for each of {steps} delegations. The profiler inflates every time.")
+    print("Where the floor never calls a function, its cumulative time still includes the model and tool calls in it.")
     packages = profile["package"]
     rows = ((name, ms(seconds)) for name, seconds in [("all", packages.total()), *packages.most_common(12)])
     table("By package", ["package", "own ms"], rows)
