@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, SimpleChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.runnables import Runnable
@@ -32,6 +32,7 @@ METERED = "supervisor_metered"
 RETRIES = 2
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 60.0
+_BORROWED_ASYNC = (BaseChatModel._agenerate, SimpleChatModel._agenerate)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Model:
         self._retries = RETRIES if retries is None else retries
         self._secrets = [value.get_secret_value() for value in vars(chat).values() if isinstance(value, SecretStr)]
         # LangChain would run a sync-only model on the loop's small shared pool, which queues a fan-out.
-        self._is_async = getattr(type(chat), "_agenerate", None) is not BaseChatModel._agenerate
+        self._is_async = getattr(type(chat), "_agenerate", None) not in _BORROWED_ASYNC
         self._runnable = _bind(chat, tools) if tools else chat
 
     async def ask(

@@ -10,7 +10,9 @@ from typing import Any
 from langchain_core.exceptions import ContextOverflowError, ModelError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.runnables import Runnable
+from pydantic import ValidationError
 
 from supervisor_graphs.state.errors import InputError
 from supervisor_graphs.state.team import ModelLike
@@ -78,7 +80,10 @@ def retry_after(error: BaseException) -> float | None:
 
 
 def reply_within(error: BaseException) -> AIMessage | None:
-    """Under a schema, the OpenAI client raises a cut or filtered reply, which was still made and billed."""
+    """A reply that the client raised instead of returning: cut or filtered under a schema, or with odd tool calls."""
+    if isinstance(error, ValidationError) and error.title == "AIMessage":
+        odd = [problem for problem in error.errors() if "tool_calls" in str(problem["loc"][:1])]
+        return AIMessage("", invalid_tool_calls=[invalid_tool_call() for _ in odd]) if odd else None
     reason = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}.get(
         type(error).__name__
     )

@@ -8,6 +8,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
 from typing import Any, Protocol, TypeVar, cast
@@ -71,11 +72,7 @@ def run_now(body: Coroutine[Any, Any, T]) -> T:
 
 async def _await(native: Callable[[], Awaitable[T]] | None) -> T:
     assert native is not None
-    try:
-        return await native()
-    except SystemExit as exit:
-        # Raised in a task, it would stop the whole event loop.
-        raise RuntimeError(f"the call tried to exit with {exit.code!r}") from None
+    return await native()
 
 
 def _on_thread(call: Callable[[], T]) -> "Future[T]":
@@ -108,5 +105,12 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
 def _start_loop() -> asyncio.AbstractEventLoop:
     """One long-lived loop for async-only tools under `invoke`, so that an MCP server outlives a call."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="supervisor-graphs-loop", daemon=True).start()
+
+    def serve() -> None:
+        while True:
+            # A tool's `sys.exit` stops the loop, and every later call would wait on it for ever.
+            with suppress(SystemExit):
+                loop.run_forever()
+
+    threading.Thread(target=serve, name="supervisor-graphs-loop", daemon=True).start()
     return loop

@@ -1,0 +1,66 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from supervisor_graphs.runtime.parsing import InvalidReply, read_object
+
+FIELDS = ["action", "answer"]
+WRAPPERS = [
+    "@",
+    "```json\n@\n```",
+    "Here is my decision:\n\n@\n\nLet me know {if} that helps [1].",
+    '<think>Perhaps {"action": "delegate"}? No.</think>\n@',
+    'Perhaps {"action": "delegate"}? No.</think>@',
+    'The form is {"action": ...}, so: @',
+    'The tool gave {"rows": 3}. @',
+    "@ To repeat: @",
+]
+TRICKY = st.lists(
+    st.sampled_from(['"', "{", "}", "```", "</think>", "<think>", "\\", "\n", "é", " ", '{"action": "x"}'])
+)
+TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | TRICKY.map("".join)
+
+
+@given(answer=TEXT, wrapper=st.sampled_from(WRAPPERS), indent=st.sampled_from([None, 2]), ascii=st.booleans())
+def test_every_string_comes_through_any_wrapping_unchanged(answer, wrapper, indent, ascii):
+    reply = {"action": "finish", "answer": answer}
+
+    assert read_object(wrapper.replace("@", json.dumps(reply, indent=indent, ensure_ascii=ascii)), FIELDS) == reply
+
+
+@given(answer=TEXT, data=st.data())
+def test_a_cut_reply_is_never_repaired(answer, data):
+    whole = json.dumps({"action": "finish", "answer": answer})
+    cut = whole[: data.draw(st.integers(0, len(whole) - 1))]
+
+    with pytest.raises(InvalidReply):
+        read_object(cut, FIELDS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"action": "finish"} or {"action": "delegate"}',
+        '{"action": "finish", "action": "delegate"}',
+        '{"action": "finish", "Action": "delegate"}',
+        '```json\n[{"action": "finish"}]\n```',
+        '{"action": "finish", "answer": "use {"action": "delegate"} here"}',
+        '<think>I might say {"action": "finish"}',
+        '{"action": "delegate"} No, wait: {"action": "finish", "answer": "cut',
+        '{"a":' * 100_000,
+        '{"a" x} ' * 100_000,
+    ],
+    ids=lambda text: text[:60],
+)
+def test_what_is_ambiguous_or_broken_is_refused(text):
+    with pytest.raises(InvalidReply):
+        read_object(text, FIELDS)
+
+
+def test_raw_line_breaks_and_capitalised_keys_are_read():
+    assert read_object('{"Action": "finish", "answer": "a\nb", "mood": 1}', FIELDS) == {
+        "action": "finish",
+        "answer": "a\nb",
+    }
