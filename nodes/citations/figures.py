@@ -1,0 +1,66 @@
+"""Numbers by value, so that 1,200 is 1200 and 12 is not in 120."""
+
+import re
+from collections.abc import Iterator
+
+_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_SMALL = {word: value for value, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
+_TENS = {
+    word: 10 * tens
+    for tens, word in enumerate(re.findall(r"\w+", "twenty thirty forty fifty sixty seventy eighty ninety"), 2)
+}
+_ORDINALS = {
+    word: value
+    for value, word in enumerate(
+        re.findall(r"\w+", "first second third fourth fifth sixth seventh eighth ninth tenth"), 1
+    )
+}
+_SPELLED = _SMALL | _TENS | _ORDINALS | {"a": 1}
+_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_EXPONENTS = _SCALES | {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "tn": 12}
+_SCALE = "|".join(_SCALES)
+_NUMBER = re.compile(
+    r"(?:(?P<sign>(?<![\w%)\x01.-])[-\u2212])?(?P<currency>[$€£])?"
+    r"(?P<digits>\d+(?:\.\d+){2,}|(?:[1-9]\d{0,2}(?:[,_\u00a0\u2009\u202f]\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
+    r"(?P<suffix>(?:[kKMB]| ?[mbt]n|(?(currency)[mb]|(?!)))\b)?"
+    rf"|\b(?i:(?P<word>{'|'.join([*_TENS, *_SMALL, *_ORDINALS])}|a(?= (?:{_SCALE})))"
+    rf"(?:(?<=ty)[- ](?P<unit>{'|'.join(list(_SMALL)[1:10])}))?)\b)"
+    rf"(?P<scales>(?i:[\s*_-]{{1,8}}(?:{_SCALE})\b){{0,2}})",
+)
+_LARGEST_COUNTING_WORD = 10
+
+
+def numbers_claimed(text: str) -> dict[str, str]:
+    """Each value with its spelling. Small numbers in words are left out: "the two agree" is the writer's own count."""
+    return {
+        _value(number, signed=True, scaled=True): " ".join(number[0].split())
+        for number in _NUMBER.finditer(text)
+        if number["digits"] or number["scales"] or int(_digits(number)) > _LARGEST_COUNTING_WORD
+    }
+
+
+def numbers_stated(text: str) -> Iterator[str]:
+    """Every value that a source bears out: "-5" also gives 5, as in "fell by 5"."""
+    for number in _NUMBER.finditer(text):
+        yield _value(number, signed=True, scaled=True)
+        if number["sign"] or number["suffix"] or number["scales"]:
+            yield _value(number, signed=False, scaled=True)
+            yield _value(number, signed=False, scaled=False)
+
+
+def _digits(number: re.Match[str]) -> str:
+    return number["digits"] or str(
+        sum(_SPELLED.get(word.casefold(), 0) for word in number.group("word", "unit") if word)
+    )
+
+
+def _value(number: re.Match[str], *, signed: bool, scaled: bool) -> str:
+    """Significant digits and an exponent, as text: exact at any length."""
+    whole, _, fraction = re.sub(r"[^\d.]", "", _digits(number)).partition(".")
+    if "." in fraction:
+        return f"{whole}.{fraction}"  # a version or an address
+    scales = re.findall(r"[a-z]+", f"{number['suffix'] or ''} {number['scales']}".casefold()) if scaled else []
+    digits = (whole + fraction).lstrip("0")
+    significant = digits.rstrip("0")
+    exponent = sum(_EXPONENTS.get(scale, 0) for scale in scales) - len(fraction) + len(digits) - len(significant)
+    return f"{'-' if signed and number['sign'] else ''}{significant}e{exponent}" if significant else "0"
