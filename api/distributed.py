@@ -31,6 +31,7 @@ __all__ = ["Cluster"]
 
 log = logging.getLogger("supervisor_graphs")
 
+TASK_NAME = "supervisor_graphs.carry_on"
 MAX_ATTEMPTS = 10
 """A run that has taken this many workers down with it is not handed to another."""
 
@@ -48,6 +49,8 @@ class Cluster:
         if not str(database).startswith(("postgres://", "postgresql://")):
             raise InputError("Workers share their checkpoints, so the database is a postgresql:// URL.")
         self.app = _new_app(celery, takeover) if isinstance(celery, str) else celery
+        if TASK_NAME in self.app.tasks:
+            raise InputError("This Celery app already has a Cluster. Give that one all of the graphs.")
         self._database, self._graphs = database, dict(graphs)
 
         def carry_on(run_id: str) -> None:
@@ -55,7 +58,7 @@ class Cluster:
 
         self.task = self.app.task(
             carry_on,
-            name="supervisor_graphs.carry_on",
+            name=TASK_NAME,
             shared=False,
             ignore_result=True,
             acks_late=True,

@@ -17,6 +17,7 @@ from supervisor_graphs.nodes.review.roles import Roles
 from supervisor_graphs.nodes.review.steps import Review, jobs
 from supervisor_graphs.prompts import Prompts
 from supervisor_graphs.runtime.compiled import Builder, SupervisorGraph
+from supervisor_graphs.runtime.entry import is_under_way
 from supervisor_graphs.runtime.io import Node, Scope
 from supervisor_graphs.runtime.models import Model
 from supervisor_graphs.runtime.providers import chat_model
@@ -137,5 +138,5 @@ class ReviewGraph(SupervisorGraph):
         elif isinstance(input, dict):
             desk.require_sources({**saved.values, **input})
         following = super()._continue(input, saved, scope)
-        has_ended = directory and not saved.tasks and not isinstance(following, Command)
+        has_ended = directory and not is_under_way(saved) and not isinstance(following, Command)
         return Command(goto="publish") if has_ended else following

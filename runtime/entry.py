@@ -46,11 +46,16 @@ def continue_thread(input: Any, saved: StateSnapshot) -> Any:
         return input if input.resume is None else _addressed(input, saved)
     if input is not None and (input["task"] != saved.values.get("task") or START in saved.next):
         return input
-    if saved.tasks:
+    if is_under_way(saved):
         return None
     if node := (saved.values.get("stop") or {}).get("resume_at"):
         return Command(goto=node, update=_NOT_ENDED)
     return input
+
+
+def is_under_way(saved: StateSnapshot) -> bool:
+    # Reopened after an outage, a thread lists no task until its next checkpoint, but it has lost its status.
+    return bool(saved.tasks or (saved.values.get("run") and not saved.values.get("status")))
 
 
 def _addressed(command: Command[Any], saved: StateSnapshot) -> Command[Any]:

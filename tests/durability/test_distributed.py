@@ -21,6 +21,7 @@ from redis import Redis
 
 from supervisor_graphs import InputError
 from supervisor_graphs.distributed import MAX_ATTEMPTS, Cluster
+from supervisor_graphs.runtime.postgres import PostgresStorage
 from support import services
 from support.services import wait_until
 
@@ -187,6 +188,25 @@ def test_100_runs_finish_though_a_worker_is_killed(site):
     assert 1 <= len(calls) - 600 <= 4
 
 
+def test_an_answer_is_not_used_again_by_the_worker_that_takes_over(postgres_server, tmp_path, monkeypatch):
+    cluster = make_cluster("memory://", postgres_server.new_database(), tmp_path)
+    cluster.task(run := cluster.submit("asks", {"task": TASK}))
+    cluster.answer(run, {cluster.status(run)["waiting"][0]["id"]: "one"})
+    save = PostgresStorage.put_writes
+
+    def only_the_specialists(storage, config, writes, task_id, task_path=""):
+        if config["configurable"]["checkpoint_ns"].startswith("asker"):
+            save(storage, config, writes, task_id, task_path)
+
+    # What a kill leaves when the specialist has saved its second pause, and its supervisor still lists the first.
+    with monkeypatch.context() as patch:
+        patch.setattr(PostgresStorage, "put_writes", only_the_specialists)
+        cluster.task(run)
+    assert cluster.status(run)["status"] == "running"
+    cluster.task(run)
+    assert [pause["value"] for pause in cluster.status(run)["waiting"]] == ["Second?"]
+
+
 def test_bad_requests_are_refused_before_they_are_queued(postgres_server):
     app = Celery(broker="memory://", set_as_current=False)
     cluster = Cluster(app, postgres_server.new_database(), {"team": build("one-step", None)})
@@ -200,6 +220,7 @@ def test_bad_requests_are_refused_before_they_are_queued(postgres_server):
         (lambda: cluster.status("unknown"), "no run"),
         (lambda: cluster.answer("taken", {}), "Waiting now: none"),
         (lambda: Cluster(app, "runs.sqlite", {}), "postgresql://"),
+        (lambda: Cluster(app, "postgresql://127.0.0.1/other", {}), "already has"),
     ]:
         with pytest.raises(InputError, match=why):
             refused()

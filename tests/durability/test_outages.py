@@ -171,3 +171,24 @@ def test_the_command_line_on_a_full_disk_and_a_damaged_file(tmp_path):
     assert resumed.returncode == 0 and "It would cost" in resumed.stdout
     database.write_bytes(b"?" * 8192)
     one_line(supervise("resume", tmp_path), database)
+
+
+@pytest.mark.parametrize("input", [None, {"task": TASK}])
+@pytest.mark.parametrize("case", IN_A_SPECIALIST)
+def test_a_run_cut_short_as_it_resumes_from_a_providers_outage(case, input, tmp_path):
+    troubles, tool_calls = [RuntimeError("The provider is down."), KeyboardInterrupt()], []
+
+    def watch(kind, what, work):
+        tool_calls.extend([what] * (kind == "tool"))
+        if troubles and "<result " in what:
+            raise troubles.pop(0)
+        return work()
+
+    with open_storage(tmp_path / "db") as storage:
+        graph = build(case, storage, tmp_path, watch=watch)
+        assert graph.invoke({"task": TASK}, THREAD)["stop_reason"] == "model-error"
+        with pytest.raises(KeyboardInterrupt):
+            graph.invoke(input, THREAD)
+        output = graph.invoke(input, THREAD)
+    assert comparable(output) == comparable(build(case, None, tmp_path / "unharmed").invoke({"task": TASK}))
+    assert len(tool_calls) == len(set(tool_calls))
