@@ -30,6 +30,7 @@ def create_research_supervisor(
     max_rounds: int = 3,
     max_tool_calls: int = 15,
     subagent_timeout: float | None = 300,
+    citation_chars: int = 300_000,
     approve: Collection[str] = (),
     response_format: type[BaseModel] | None = None,
     budget: Budget | None = None,
@@ -39,13 +40,12 @@ def create_research_supervisor(
     name: str | None = None,
 ) -> SupervisorGraph:
     """A lead that runs rounds of subagents over `tools`, and publishes a report whose citations code has checked."""
-    require_counts(1, max_subagents=max_subagents, max_rounds=max_rounds)
+    require_counts(1, max_subagents=max_subagents, max_rounds=max_rounds, citation_chars=citation_chars)
     require_counts(0, max_tool_calls=max_tool_calls)
     require_seconds(subagent_timeout=subagent_timeout)
     model, box = chat_model(model), toolbox(tools, keep_sources=True)
-    steps = Research(
-        box, Model(citation_model or model), max_subagents, max_rounds, model, prompts, budget, limits, response_format
-    )
+    shared = model, prompts, budget, limits, response_format
+    steps = Research(box, Model(citation_model or model), citation_chars, max_subagents, max_rounds, *shared)
     loop = ToolLoop(
         subagent_model or model,
         box,

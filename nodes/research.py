@@ -25,11 +25,8 @@ from supervisor_graphs.state.replies import LeadDecision, Subtask
 from supervisor_graphs.state.schemas import PlannedSubtask, ResearchState, Round, Update
 from supervisor_graphs.state.transcript import Brief
 
-SOURCES_SHOWN = 300_000
-"""Characters of source text in the citation prompt, shared out evenly. The checks in code read all of it."""
-
 _SCHEMA = strict_format(LeadDecision.model_json_schema())
-_OPEN_QUESTIONS = re.compile(r"^\W*open questions", re.IGNORECASE | re.MULTILINE)
+_OPEN_QUESTIONS = re.compile(r"^[#*_ \d.]*open questions[*_ \r]*(?::|$)", re.IGNORECASE | re.MULTILINE)
 
 
 class Assignment(TypedDict):
@@ -49,10 +46,16 @@ class Research(Supervising[ResearchState]):
     prompt_names = ("lead", "subagent", "forced_report", "citation")
 
     def __init__(
-        self, tools: dict[str, Tool], citation_model: Model, max_subagents: int, max_rounds: int, *shared: Any
+        self,
+        tools: dict[str, Tool],
+        citation_model: Model,
+        citation_chars: int,
+        max_subagents: int,
+        max_rounds: int,
+        *shared: Any,
     ) -> None:
         super().__init__(*shared)
-        self.tools, self.citation_model = tools, citation_model
+        self.tools, self.citation_model, self.citation_chars = tools, citation_model, citation_chars
         self.max_subagents, self.max_rounds = max_subagents, max_rounds
 
     async def lead(self, state: ResearchState, io: IO) -> Update:
@@ -94,13 +97,20 @@ class Research(Supervising[ResearchState]):
         report, update = await self.write(state, io, "forced_report", _knowledge(state), _read_report)
         if report is None and "stop" not in update:
             return update
-        # Whatever kept the lead from writing, the findings themselves can stand in.
-        draft = _with_open_questions(report or _findings(state), state)
-        return {"usage": update["usage"], "rejected": None, "draft": draft}
+        at_cap = stop("partial", "max-rounds", f"The research used all {self.max_rounds} rounds (max_rounds).")
+        setback = state.get("setback") or at_cap
+        if report is None:
+            # Whatever kept the lead from writing, the findings themselves can stand in.
+            report = _findings(state)
+            setback = _noting(setback, f"The lead could not write the report: {update['stop']['error']}")
+        draft = _with_open_questions(report, state)
+        return {"usage": update["usage"], "rejected": None, "draft": draft, "setback": setback}
 
     async def cite(self, state: ResearchState, io: IO) -> Update:
+        if not state["draft"]:
+            return {}
         sources = list_sources(state["passages"])
-        share = max(200, SOURCES_SHOWN // max(1, len(sources)))
+        share = _fair_share([len(source["text"]) for source in sources], self.citation_chars)
         listed = (
             ({"number": number, "name": source["source"]}, {"text": clip(source["text"], share)})
             for number, source in enumerate(sources, 1)
@@ -118,23 +128,17 @@ class Research(Supervising[ResearchState]):
     def conclude(self, state: ResearchState) -> Ending:
         halt = state.get("stop")
         out_of_budget = halt is not None and halt["status"] == "partial"
-        draft = state["draft"] or (_findings(state) if out_of_budget and state["results"] else "")
+        draft = state["draft"] or (_findings(state) if out_of_budget else "")
         report = check_report(draft, state["cited"] or None, state["passages"])
-        flaw = "The citation agent changed the wording." if report.changed else state.get("citation_error")
-        note = f"{flaw} The report keeps the draft's wording and its own citations." if flaw else ""
-        ended = self._earliest(state) or halt
+        setback = state.get("setback")
+        ended = _noting(setback, halt["error"]) if setback and halt else setback or halt
         if ended is None and state["results"] and not state["fruitful"]:
             ended = stop("partial", "no-findings", "No subagent brought anything back.")
-        if note:
-            ended = ended or stop("partial", "citation-failed")
-            ended = {**ended, "error": f"{ended['error'] or ''} {note}".strip()}
+        if flaw := "The citation agent changed the wording" if report.changed else state.get("citation_error"):
+            kept = "The report keeps the draft's wording and its own citations."
+            ended = _noting(ended or stop("partial", "citation-failed"), flaw, kept)
         extras = {"sources": report.sources, "unsupported_claims": report.unsupported}
-        return Ending(ended or COMPLETED, report.text if draft else None, extras)
-
-    def _earliest(self, state: ResearchState) -> Stop | None:
-        if len(state["plan"]) >= self.max_rounds:
-            return stop("partial", "max-rounds", f"The research used all {self.max_rounds} rounds (max_rounds).")
-        return state.get("setback")
+        return Ending(ended or COMPLETED, report.text or None, extras)
 
     def _carry_on(self, update: Update) -> Update:
         """A lead that twice replies badly does not end the run: the report is written from what there is."""
@@ -148,6 +152,22 @@ class Research(Supervising[ResearchState]):
         reach = {name: (self.tools[name].tool.metadata or {}).get("reach") for name in chosen}
         # With both, a planted instruction could have a subagent send the user's documents out.
         return [name for name in chosen if reach[name] != "web" or "documents" not in reach.values()]
+
+
+def _noting(ended: Stop, *notes: str | None) -> Stop:
+    """The first reason to stop stands, and what went wrong later joins its error."""
+    error = ended["error"] or ""
+    causes = [error, *(note for note in notes if note and note not in error)]
+    return {**ended, "error": " ".join(f"{cause.rstrip('. ')}." for cause in causes if cause)}
+
+
+def _fair_share(sizes: Sequence[int], room: int) -> int:
+    """The length at which to clip texts so that together they fit. Long ones get what short ones leave."""
+    for taken, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - taken)):
+            return share
+        room -= size
+    return max(sizes, default=0)
 
 
 def _knowledge(state: ResearchState) -> dict[str, str]:
@@ -173,9 +193,9 @@ def _read_report(text: str) -> str:
 
 
 def _findings(state: ResearchState) -> str:
-    found = [result for number, result in enumerate(state["results"], 1) if number in state["fruitful"]]
+    found = [state["results"][number - 1] for number in sorted(state["fruitful"])]
     sections = [f"## {_one_line(result['instruction'])}\n\n{result['report']}" for result in found]
-    return "\n\n".join(["# The findings, as the subagents reported them", *sections])
+    return "\n\n".join(["# The findings, as the subagents reported them", *sections]) if found else ""
 
 
 def _with_open_questions(draft: str, state: ResearchState) -> str:
@@ -184,7 +204,7 @@ def _with_open_questions(draft: str, state: ResearchState) -> str:
         return draft
     answered = {result["instruction"] for result in state["results"] if result["status"] == "completed"}
     unanswered = [f"- {_one_line(objective)}" for objective in _objectives(state["plan"]) if objective not in answered]
-    return f"{draft.rstrip()}\n\n## Open questions\n\n" + "\n".join(unanswered) if unanswered else draft
+    return "\n".join([f"{draft.rstrip()}\n\n## Open questions\n", *unanswered]).lstrip() if unanswered else draft
 
 
 def _objectives(plan: Sequence[Round]) -> list[str]:

@@ -12,7 +12,7 @@ from supervisor_graphs.nodes.citations.passages import list_sources
 from supervisor_graphs.nodes.citations.publish import number_citations, with_lists
 from supervisor_graphs.nodes.citations.quotations import Phrase, PhraseFinder
 from supervisor_graphs.nodes.citations.report import Report, Sentence, read_report
-from supervisor_graphs.nodes.citations.support import Claim, Evidence, gaps, unmentioned
+from supervisor_graphs.nodes.citations.support import Claim, Evidence, gaps, unmentioned, unseen
 from supervisor_graphs.nodes.citations.wording import align, carry_over
 from supervisor_graphs.state.records import Passage
 
@@ -115,6 +115,7 @@ def _judge(report: Report, texts: Mapping[str, str], listed: set[Phrase]) -> tup
     claims = {sentence.start: Claim(report.masked[sentence.start : sentence.end]) for sentence in report.sentences}
     phrases = PhraseFinder(phrase for claim in claims.values() for phrase in claim.phrases)
     evidence = {source: Evidence(text, phrases) for source, text in texts.items()}
+    everything = Evidence("\n.\n".join(texts.values()), phrases)
     reasons: dict[str, str] = {}
     marks: list[Mark] = []
     for _, group in groupby(report.sentences, lambda sentence: sentence.block.paragraph):
@@ -126,8 +127,11 @@ def _judge(report: Report, texts: Mapping[str, str], listed: set[Phrase]) -> tup
             if not cited and sentence.needs_source:
                 cited = [source for source in nearby if source.covers(claim)]
             invented = _invented(sentence, cited)
-            if reason := "; ".join(_faults(sentence, claim, cited, invented, sentence.words in listed)):
-                reasons.setdefault(report.wording(sentence), reason)
+            faults = list(_faults(sentence, claim, cited, invented, sentence.words in listed))
+            if sentence.is_frame and not cited and (missing := unseen(claim, everything)):
+                faults.append(f"no source has {' or '.join(missing)}")
+            if faults:
+                reasons.setdefault(report.wording(sentence), "; ".join(faults))
             # A URL that is only the content of a source stays as it was written.
             marks += [m for m in sentence.marks if m.sources or not m.unknown or invented.keys() & m.unknown]
     return reasons, marks

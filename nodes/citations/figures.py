@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 
-_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_SMALL = {word: value for value, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
-_TENS = {
-    word: 10 * tens
-    for tens, word in enumerate(re.findall(r"\w+", "twenty thirty forty fifty sixty seventy eighty ninety"), 2)
-}
-_ORDINALS = {
-    word: value
-    for value, word in enumerate(
-        re.findall(r"\w+", "first second third fourth fifth sixth seventh eighth ninth tenth"), 1
-    )
-}
-_SPELLED = _SMALL | _TENS | _ORDINALS | {"a": 1}
+
+def _counting(words: str, start: int, step: int = 1) -> dict[str, int]:
+    return dict(zip(words.split(), count(start, step), strict=False))
+
+
+_UNITS = _counting("one two three four five six seven eight nine", 1)
+_TEENS = _counting("ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen", 10)
+_TENS = _counting("twenty thirty forty fifty sixty seventy eighty ninety", 20, 10)
+_ORDINALS = _counting("first second third fourth fifth sixth seventh eighth ninth tenth", 1)
+_SPELLED = _UNITS | _TEENS | _TENS | _ORDINALS | {"zero": 0}
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _EXPONENTS = _SCALES | {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "tn": 12}
 _SCALE = "|".join(_SCALES)
@@ -23,8 +21,8 @@ _NUMBER = re.compile(
     r"(?:(?P<sign>(?<![\w%)\x01.-])[-\u2212])?(?P<currency>[$€£])?"
     r"(?P<digits>\d+(?:\.\d+){2,}|(?:[1-9]\d{0,2}(?:[,_\u00a0\u2009\u202f]\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
     r"(?P<suffix>(?:[kKMB]| ?[mbt]n|(?(currency)[mb]|(?!)))\b)?"
-    rf"|\b(?i:(?P<word>{'|'.join([*_TENS, *_SMALL, *_ORDINALS])}|a(?= (?:{_SCALE})))"
-    rf"(?:(?<=ty)[- ](?P<unit>{'|'.join(list(_SMALL)[1:10])}))?)\b)"
+    rf"|\b(?i:(?P<word>{'|'.join(_SPELLED)}|a(?= (?:{_SCALE})))"
+    rf"(?:(?<=ty)[- ](?P<unit>{'|'.join(_UNITS)}))?)\b)"
     rf"(?P<scales>(?i:[\s*_-]{{1,8}}(?:{_SCALE})\b){{0,2}})",
 )
 _LARGEST_COUNTING_WORD = 10
@@ -39,6 +37,11 @@ def numbers_claimed(text: str) -> dict[str, str]:
     }
 
 
+def is_count(spelling: str) -> bool:
+    """Whether a heading may use this to count its own points, as in "3 reasons"."""
+    return len(spelling) < 3 and spelling.isdecimal() and int(spelling) <= _LARGEST_COUNTING_WORD
+
+
 def numbers_stated(text: str) -> Iterator[str]:
     """Every value that a source bears out: "-5" also gives 5, as in "fell by 5"."""
     for number in _NUMBER.finditer(text):
@@ -49,9 +52,8 @@ def numbers_stated(text: str) -> Iterator[str]:
 
 
 def _digits(number: re.Match[str]) -> str:
-    return number["digits"] or str(
-        sum(_SPELLED.get(word.casefold(), 0) for word in number.group("word", "unit") if word)
-    )
+    words = filter(None, number.group("word", "unit"))
+    return number["digits"] or str(sum(_SPELLED.get(word.casefold(), 1) for word in words))  # "a million" is one
 
 
 def _value(number: re.Match[str], *, signed: bool, scaled: bool) -> str:

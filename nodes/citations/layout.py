@@ -11,7 +11,8 @@ Kind = Literal["prose", "row", "title", "code"]
 _WRAPPED = re.compile(r"(`{3,}|~{3,})(?:markdown|md|text)?[ \t]*\n(.*)\n\1|<report>(.*)</report>", re.DOTALL)
 _FENCE = re.compile(r"[ \t>]*(`{3,}(?=[^`]*$)|~{3,})")
 _PREFIX = re.compile(
-    r"[ \t>]*(?:(?P<heading>#{1,6} +(?:\d{1,2}[.)] )?)|(?P<item>[-*+•]|\d{1,3}[.)]) +(?:\[[ xX]\] )?)?"
+    r"[ \t>]*(?:(?P<heading>#{1,6} +(?:\d{1,2}[.)] |\d{1,2}\.[\d.]{1,6} (?=[A-Z]))?)"
+    r"|(?P<item>[-*+•]|\d{1,3}[.)]) +(?:\[[ xX]\] )?)?"
 )
 _BOLD_LINE = re.compile(r"(\*\*|__)[^*_]*[^*_.!]\1:?")
 _RULE = re.compile(r"[-=*_|:][-=*_|: \t]{2,}")
@@ -24,9 +25,11 @@ _SECTION = re.compile(
 _ENTRY = re.compile(
     r"\s*(?:[-*+•] +)?(?:\[\^?(?P<label>\d{1,4}|[\w -]{1,40}(?=\]:))\](?!\():?|(?P<ordinal>\d{1,4})[.)] )?"
 )
-_CITED_SENTENCE = re.compile(r"\w \[[^\[\]]+\]\.?$")
+_CITED_SENTENCE = re.compile(r"\w (?:\[[^\[\]]+\]\.?|\([^()\s.]+\.[^()\s]+\)\.)$")
 _NOTHING = re.compile(
-    r"\W*(?:$|n/a\W*$|none\W*$|none(?:[.:]| found| identified| \W)|(?:there are )?no unsupported|all claims)", re.I
+    r"""[\W_]*(?:$ | n/a[\W_]*$ | (?:there\ (?:are|were)\ )?
+        (?:none(?:[\W_]*$|[.:]|\ found|\ identified|\ \W) | no\ (?:unsupported|claims)) | all\ claims.*\bsupported)""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -55,7 +58,9 @@ def read_layout(text: str, catalog: Catalog) -> Layout:
     # A report that opens and closes with two blocks of code is not wrapped.
     if wrapped and not (text.startswith(f"{wrapped[1]}\n") and _first_fence(wrapped[2]) == wrapped[1]):
         text = (wrapped[2] or wrapped[3] or "").strip()
-    return _Reader(text.split("\n"), catalog).read()
+    layout = _Reader(text.split("\n"), catalog).read()
+    # References with nothing that refers to them are the report itself.
+    return layout if layout.blocks or layout.listed else Layout(text, [Block(0, len(text), "prose", 0, False)])
 
 
 def _first_fence(text: str) -> str | None:
@@ -157,7 +162,7 @@ class _Reader:
     def _reference_list(self) -> bool:
         """Take the entries under a heading such as "Sources", unless it heads a part of the report."""
         end = self.index
-        while end < len(self.lines) and self._may_be_entry(self.lines[end]):
+        while end < len(self.lines) and self._may_be_entry(*self.lines[end : end + 2]):
             end += 1
         entries = self.lines[self.index : end]
         if not any(self._names_source(line) or _entry(line)["label"] for line in entries):
@@ -167,14 +172,15 @@ class _Reader:
         self.index = end
         return True
 
-    def _may_be_entry(self, line: str) -> bool:
+    def _may_be_entry(self, line: str, following: str = "") -> bool:
         entry = _entry(line)
         if _SECTION.fullmatch(line[_prefix(line).end() :].strip()):
             return False
         if entry["label"] or not line.strip() or _RULE.fullmatch(line.strip()):
             return True
         if entry[0].strip():
-            return not _CITED_SENTENCE.search(line)
+            is_named = self._names_source(line) or (following.startswith(" ") and self._names_source(following))
+            return bool(entry["ordinal"] or is_named) and not _CITED_SENTENCE.search(line)
         return self._names_source(line) and (line.startswith(("[", "<", " ", "http")) or len(line.split()) == 1)
 
     def _is_definition(self, line: str) -> bool:
@@ -193,7 +199,9 @@ class _Reader:
         entry = _entry(line)
         references = self.layout.references
         if label := entry["label"] or entry["ordinal"]:
-            references[label] = line[entry.end() :].strip()
+            text = line[entry.end() :].strip()
+            # Findings set side by side may each have a [1], and then it stands for nothing.
+            references[label] = text if references.get(label, text) == text else f"[{label}]"
         elif line.startswith(" ") and references and self._names_source(line):
             references[next(reversed(references))] = line.strip()  # the URL stands under its title
 

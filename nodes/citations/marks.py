@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from supervisor_graphs.nodes.citations.names import Catalog, is_url
+from supervisor_graphs.nodes.citations.names import Catalog, is_site, is_url
 
 CODE_SPAN = re.compile(r"(?<!`)(?P<ticks>`{1,3})[^`]+(?P=ticks)")
 _NESTED = r"(?:[^()\n]|\([^()\n]*\))"
@@ -14,6 +14,7 @@ _BRACKETED = re.compile(
     rf"|\((?i:sources?|refs?|citations?): *(?P<named>{_NESTED}+)\)"
     r"|(?P<double>\[)?[\[【](?P<inside>[^\[\]【】\n]+)[\]】](?(double)\])"
 )
+_HOLDS_BRACKETS = re.compile(r"\[((?:[^\[\]\n]*\[[^\[\]\n]*\])+[^\[\]\n]*)\]")
 _LINK = re.compile(rf"\[[^\[\]]*\]\(({_NESTED}+)\)")
 _LABEL = re.compile(r"^(?:sources?|refs?|see(?: also)?)\b:? *(?=\S)", re.IGNORECASE)
 _NUMBERS = re.compile(r"\^?([1-9]\d{0,2})(?: ?[-\u2013] ?(\d{1,3}))?")
@@ -58,8 +59,10 @@ class MarkFinder:
     literals: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
+        # Only the citation agent was shown the sources by number. With no reference list, a draft's [1] is invented.
         self._numbered = {label: self._entry(text) for label, text in self.references.items()} or {
-            str(number): source for number, source in enumerate(self.catalog.sources, 1)
+            str(number): f"[{number}]" if self.draft_literals is None else source
+            for number, source in enumerate(self.catalog.sources, 1)
         }
 
     def find(self, text: str) -> list[Mark]:
@@ -86,14 +89,22 @@ class MarkFinder:
 
     def _each(self, text: str) -> Iterator[Mark]:
         done = 0
-        for match in _BRACKETED.finditer(text):
+        for match in _HOLDS_BRACKETS.finditer(text):
+            if self.catalog.resolve(match[1]):  # as in [pages/[id].md]
+                yield from self._between(text, done, match.start())
+                yield self._mark(*match.span(), [match[1]])
+                done = match.end()
+        yield from self._between(text, done, len(text))
+
+    def _between(self, text: str, done: int, end: int) -> Iterator[Mark]:
+        for match in _BRACKETED.finditer(text, done, end):
             mark = None if match["code"] else self._bracketed(text, match, follows_mark=done == match.start())
             if mark or match["code"]:
                 yield from self._bare(text, done, match.start())
                 done = match.end()
             if mark:
                 yield mark
-        yield from self._bare(text, done, len(text))
+        yield from self._bare(text, done, end)
 
     def _bare(self, text: str, start: int, end: int) -> Iterator[Mark]:
         for name in self.catalog.names_in(text[start:end]):
@@ -119,7 +130,7 @@ class MarkFinder:
             is_citation = bool(targets and (reads_as_one or inside in self.references))
         else:
             # [10, 20, 30] is a list of numbers, where there are no such sources.
-            is_list = len(targets) > 1 and all(target.startswith("[") for target in targets)
+            is_list = len(targets) > 1 and all(t.startswith("[") and t[1:-1] not in self._numbered for t in targets)
             is_citation = bool(targets) and not is_list
         if is_citation:
             return self._mark(*match.span(), targets or [inside])
@@ -162,7 +173,7 @@ class MarkFinder:
                     first, last = int(numbers[1]), int(numbers[2] or numbers[1])
                     span = range(first, last + 1) if 0 <= last - first < _LONGEST_RANGE else [part]
                     targets += [self._numbered.get(str(number), f"[{number}]") for number in span]
-                elif part and self.catalog.resolve(part):
+                elif part and (self.catalog.resolve(part) or is_site(part)):
                     targets.append(part)
                 elif part[:1].isdigit() and not names:
                     return []  # [0, 1] and [1, 2.5] are not citations

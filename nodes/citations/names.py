@@ -17,6 +17,8 @@ _URL = re.compile(r"(https?://[^/?#]*)([^?#]*)([^#]*)", re.IGNORECASE)
 _PLACE_IN_FILE = re.compile(r"(\.\w{1,8})(?:#[\w=-]*|:\d+(?:-\d+)?)$")
 _DOCUMENT = re.compile(rf"\.(?:{_DOCUMENT_TYPES})$", re.IGNORECASE)
 _EXTENSION = re.compile(r"\w\.[a-z][a-z0-9]{0,7}$", re.IGNORECASE)
+_SITE = re.compile(r"www\.\S+|[\w.-]+\.(?:com|org|net|edu|gov|io)(?:/\S*)?")
+_LINE_OF_FILE = re.compile(r"\.[a-z]\w{0,7}:\d+$", re.IGNORECASE)
 _WORD_START = re.compile(r"""(?<![^\s(\["'“*_])\S""")
 _LONGEST_SPACED_NAME = 120
 _DEEPEST_SHORT_PATH = 8
@@ -48,7 +50,13 @@ def has_extension(name: str) -> bool:
 def is_locator(name: str) -> bool:
     """Whether this is surely a URL or a file, which `os.path` and `Node.js` are not."""
     key = key_of(name)
-    return is_url(name) or _DOCUMENT.search(key) is not None or ("/" in key and has_extension(name))
+    is_file = _DOCUMENT.search(key) or _LINE_OF_FILE.search(name) or ("/" in key and has_extension(name))
+    return bool(is_url(name) or is_file)
+
+
+def is_site(name: str) -> bool:
+    """A URL without its scheme. In prose it may be a company's name, so only brackets make it a citation."""
+    return _SITE.fullmatch(name) is not None
 
 
 def names_in(text: str) -> Iterator[Name]:

@@ -60,21 +60,24 @@ class _Call:
     args: Mapping[str, Any]
 
     def passages(self, output: object) -> list[Passage]:
-        if _is_failure(output):
-            return []
-        read = self._locations_read()
-        # Data that was read from one place is that place's content, whatever links it holds.
-        holds_links = len(read) == 1 and not _SEARCH_TOOL.search(self.tool)
-        if records := [] if holds_links and not _has_documents(output) else list(self.records(output)):
-            return records
         text = "\n\n".join(_texts(output))
-        if (data := _from_json(text)) is not None:
-            if _is_failure(data):
-                return []
-            if not holds_links and "code" not in self.args and (records := list(self.records(data))):
-                return records
-            text = "\n".join(_texts(data, labelled=True))
-        return self._from_text(text, read)
+        parsed = _from_json(text)
+        data = output if parsed is None or any(self.records(output)) else parsed
+        # What code prints is the model's own work, however it spells a URL.
+        if _is_failure(output) or _is_failure(data) or (self._runs_code and not _has_documents(output)):
+            return []
+        read, records = self._locations_read(), list(self.records(data))
+        # Data that was read from one place is that place's content, whatever links it holds.
+        if records and (len(read) != 1 or _SEARCH_TOOL.search(self.tool) or _has_documents(output)):
+            return records
+        if not records and _has_failed_record(data):
+            return []
+        return self._from_text(text if parsed is None else "\n".join(_texts(parsed, labelled=True)), read)
+
+    @property
+    def _runs_code(self) -> bool:
+        """A country's or a product's `code` is one word."""
+        return re.search(r"[^\w.-]", str(self.args.get("code", ""))) is not None
 
     def records(self, value: object) -> Iterator[Passage]:
         """Documents, and mappings that name their own source, at any depth."""
@@ -97,8 +100,7 @@ class _Call:
         return read[0] if len(read) == 1 else f"{self.tool}-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
 
     def _from_text(self, text: str, read: list[str]) -> list[Passage]:
-        # What code prints is the model's own work, however it spells a URL.
-        if not text.strip() or _is_error(text) or "code" in self.args or _WRITING_TOOL.search(self.tool):
+        if not text.strip() or _is_error(text) or _WRITING_TOOL.search(self.tool):
             return []
         if len(read) == 1:
             return [] if key_of(text) == key_of(read[0]) else [Passage(source=read[0], text=text)]
@@ -133,7 +135,8 @@ class _Call:
 
 def _first(record: object, keys: Iterable[str]) -> str | None:
     values = (record.get(key) for key in keys) if isinstance(record, Mapping) else ()
-    return next((str(value) for value in values if value and not isinstance(value, Mapping | list)), None)
+    names = (str(value).strip() for value in values if value and not isinstance(value, Mapping | list))
+    return next(filter(None, names), None)
 
 
 def _has_documents(output: object) -> bool:
@@ -172,6 +175,12 @@ def _is_failure(value: object) -> bool:
         return False
     status = value.get("status_code", value.get("status"))
     return bool(value.get("error")) or status == "error" or (isinstance(status, int) and status >= 400)
+
+
+def _has_failed_record(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return bool(_is_failure(value) and _first(value, _RECORD_KEYS)) or _has_failed_record(list(value.values()))
+    return isinstance(value, list | tuple) and any(map(_has_failed_record, value))
 
 
 def _is_error(text: str) -> bool:

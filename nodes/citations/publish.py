@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from supervisor_graphs.nodes.citations.marks import Mark
+from supervisor_graphs.runtime.text import printable
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Less than `runtime.markdown.inline` escapes, so that a URL with & or # can be copied from the plain text.
 _MARKDOWN = re.compile(r"[\\`*\[\]<]|~(?=~)|&(?=#?\w{1,32};)|(?<![^\W_])_|_(?![^\W_])|^[#>+-]")
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)] )")
 _ENDING_RULE = re.compile(r"\n[-*_]{3,}\Z")
@@ -33,7 +34,7 @@ def number_citations(body: str, marks: Iterable[Mark]) -> tuple[str, dict[str, i
             pieces += [before, citation and f"{citation} "]
         elif side_by_side:
             pieces += [trimmed, citation]
-        elif trimmed.endswith(("\n", "(")) or not mark.start:
+        elif trimmed.endswith(("\n", "(")) or not (done or trimmed):
             pieces += [before, citation]
         else:
             pieces += [trimmed, citation and f" {citation}"]
@@ -52,5 +53,5 @@ def with_lists(body: str, numbers: Mapping[str, int], unsupported: Sequence[tupl
 
 
 def _as_text(text: str) -> str:
-    line = " ".join(_CONTROL.sub(" ", text).split())
+    line = printable(" ".join(text.split()))
     return _LIST_NUMBER.sub(r"\1\\", _MARKDOWN.sub(r"\\\g<0>", line))

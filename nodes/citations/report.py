@@ -42,6 +42,7 @@ class Sentence:
     words: tuple[str, ...]
     first_word: int
     needs_source: bool
+    is_frame: bool  # a heading or a lead-in, which needs no citation but may still state a number
     marks: list[Mark] = field(default_factory=list)
 
 
@@ -97,10 +98,11 @@ def _add_sentence(report: Report, block: Block, start: int, end: int) -> None:
     if not found:
         return
     words = tuple(_plain(word[0]) for word in found)
-    asks_or_leads = report.masked[start:end].rstrip(_TRAILING).endswith((":", "?", "\uff1f"))
-    is_claim = block.kind in ("prose", "row") and not block.is_open_question and not asks_or_leads
-    needs_source = is_claim and any(word[:1].isalnum() for word in words)
-    report.sentences.append(Sentence(start, end, block, words, len(report.words), needs_source))
+    last = report.masked[start:end].rstrip(_TRAILING)[-1:]
+    states = block.kind != "code" and not block.is_open_question and last not in ("?", "\uff1f")
+    is_frame = states and (block.kind == "title" or last == ":")
+    needs_source = states and not is_frame and any(word[:1].isalnum() for word in words)
+    report.sentences.append(Sentence(start, end, block, words, len(report.words), needs_source, is_frame))
     report.words += words
     report.word_starts += [word.start() for word in found]
     report.word_ends += [word.end() for word in found]

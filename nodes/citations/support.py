@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from supervisor_graphs.nodes.citations.figures import numbers_claimed, numbers_stated
+from supervisor_graphs.nodes.citations.figures import is_count, numbers_claimed, numbers_stated
 from supervisor_graphs.nodes.citations.names import key_of, names_in
 from supervisor_graphs.nodes.citations.quotations import Phrase, PhraseFinder, phrases_of, quotation_spans, words_of
 
@@ -64,6 +64,12 @@ def gaps(claim: Claim, cited: Sequence[Evidence]) -> list[str]:
     numbers = _missing(claim.numbers, (source.numbers for source in cited))
     quotations = _missing(claim.phrases, (source.phrases for source in cited))
     return [f"the number {number}" for number in numbers] + [f'the quotation "{text}"' for text in quotations]
+
+
+def unseen(claim: Claim, everything: Evidence) -> list[str]:
+    """The numbers of a heading or a lead-in that no source at all has."""
+    wanted = {value: spelling for value, spelling in claim.numbers.items() if not is_count(spelling)}
+    return [f"the number {spelling}" for value, spelling in wanted.items() if value not in everything.numbers]
 
 
 def unmentioned(names: Iterable[str], cited: Sequence[Evidence]) -> list[str]:

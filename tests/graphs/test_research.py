@@ -138,12 +138,30 @@ def test_two_rounds_complete_and_the_third_is_always_partial(run):
     assert len(research.citer.calls) == 1
 
 
-@pytest.mark.parametrize("replies", [[ModelAuthenticationError("down")], [spawn("more"), spawn("more")]])
-def test_the_findings_stand_in_when_the_lead_cannot_write_the_forced_report(replies):
+@pytest.mark.parametrize(
+    ("replies", "cause"), [([ModelAuthenticationError("bad key")], "bad key"), ([spawn("more")] * 2, "is wanted now")]
+)
+def test_the_findings_stand_in_when_the_lead_cannot_write_the_forced_report(replies, cause):
     result = Research([spawn("a"), *replies], max_rounds=1).graph.invoke(TASK)
 
     assert ending(result) == ("partial", "max-rounds")
     assert "found a" in result["answer"]
+    assert cause in result["error"]
+
+
+def test_with_no_report_and_no_findings_there_is_no_answer():
+    research = Research(["no json", "no json", "", ""])
+
+    result = research.graph.invoke(TASK)
+
+    assert (*ending(result), result["answer"]) == ("partial", "invalid-supervisor-decision", None)
+    assert not research.citer.calls
+
+
+def test_a_mention_of_open_questions_is_not_their_list():
+    research = Research([spawn("a", "LEFT"), "Open questions remain."], max_rounds=1, max_subagents=1)
+
+    assert "## Open questions\n\n- LEFT" in research.graph.invoke(TASK)["answer"]
 
 
 def test_after_two_bad_replies_the_report_is_written_from_the_findings(run):
@@ -280,6 +298,26 @@ def test_a_spent_budget_still_publishes_what_there_is(calls, start):
 
     assert ending(result) == ("partial", "max-model-calls")
     assert result["answer"].startswith(start)
+
+
+def test_a_budget_spent_after_the_last_round_is_named_too():
+    lead = [spawn("a"), DRAFT]
+    result = Research(lead, max_rounds=1, budget=Budget(model_calls=3)).graph.invoke(TASK)
+
+    assert ending(result) == ("partial", "max-rounds")
+    assert "budget of 3 model calls" in result["error"]
+
+
+def test_the_citation_agent_sees_a_share_of_each_source_and_code_checks_it_all():
+    def both(text: str):
+        texts = {"short.md": "s" * 100, "long.md": "x" * 5000 + " 77"}
+        return [Document(content, metadata={"source": name}) for name, content in texts.items()]
+
+    lead = [spawn("a"), done("It is 77 [long.md].")]
+    research = Research(lead, one_call_then_report("both"), [both], citation_chars=1000)
+
+    assert research.graph.invoke(TASK)["unsupported_claims"] == []
+    assert all(text in research.citer.calls[0].text for text in ("s" * 100 + "<", ">" + "x" * 900 + "\n[clipped"))
 
 
 def test_a_failed_or_empty_look_up_is_no_source(tmp_path):

@@ -48,13 +48,6 @@ FORMS = [
     f" [{A}#height].",
     " [https://EXAMPLE.org/dam].",
     " [example.org/dam].",
-    " [1].",
-    "[1].",
-    ".[1]",
-    " [^1].",
-    " [[1]].",
-    " 【1】.",
-    " [Source 1].",
     f" [Source: {A}].",
     f" [{A}, p. 3].",
     f" ({A}).",
@@ -84,6 +77,25 @@ def test_citation_forms(form):
         assert checked.sources[0] == {"source": A, "number": 1}
         assert body(checked).count("[1]") == 1
     assert claims(check(f"The dam is 130 metres tall{form}"))
+
+
+@pytest.mark.parametrize("form", [" [1].", "[1].", ".[1]", " [^1].", " [[1]].", " 【1】.", " [Source 1].", " [1, 2]."])
+def test_a_bare_number_is_a_source_only_for_the_agent_that_saw_them_numbered(form):
+    for draft in (f"{TALL}.", TALL + form):
+        checked = check(draft, TALL + form)
+        assert (checked.changed, checked.unsupported, checked.sources[0]) == (False, [], {"source": A, "number": 1})
+    alone = check(TALL + form)
+    assert (body(alone), claims(alone), alone.sources[0]["number"]) == (f"{TALL}.", [f"{TALL}."], None)
+
+
+def test_a_number_that_two_reference_lists_define_stands_for_nothing():
+    assert claims(check(f"Otters [1].\n\n[1] {A}\n\nFish [1].\n\n[1] {B}")) == ["Otters.", "Fish."]
+
+
+@pytest.mark.parametrize("name", ["pages/[id].md", "report [final].pdf", "https://x.test/?a[]=1"])
+def test_a_name_may_hold_brackets(name):
+    checked = check_report("It is 5.", f"It is 5 [{name}].", [{"source": name, "text": "5"}])
+    assert (body(checked), checked.changed, checked.unsupported) == ("It is 5 [1].", False, [])
 
 
 @pytest.mark.parametrize("form", ["[1, 2]", "[1,2]", "[1-2]", "[1][2]", "[1], [2]", f"[{A}; {B}]", f"[{A}, {B}]"])
@@ -148,8 +160,9 @@ def test_invented_citations(form):
     assert all(source["number"] is None for source in checked.sources)
 
 
-def test_a_real_citation_does_not_excuse_an_invented_one():
-    checked = check(f"{TALL} [{A}, https://x.test].")
+@pytest.mark.parametrize("invented", [", https://x.test", ", x.com", "] [x.com/dam", "] [www.x.test"])
+def test_a_real_citation_does_not_excuse_an_invented_one(invented):
+    checked = check(f"{TALL} [{A}{invented}].")
     assert (body(checked), claims(checked)) == (f"{TALL} [1].", [f"{TALL}."])
 
 
@@ -161,6 +174,29 @@ def test_the_reports_own_reference_list_wins():
 def test_a_section_about_sources_is_not_a_reference_list():
     draft = f"## Sources\n\n- {LONG} [{B}]\n- Rain"
     assert check(draft).text.startswith(f"## Sources\n\n- {LONG} [1]\n- Rain")
+
+
+@pytest.mark.parametrize(
+    "draft",
+    [
+        f"[1] Otters love it, see {A}",
+        f"## Sources\n\n- Otters love it ({A}).",
+        f"{TALL} [{A}].\n\n## Sources\n\n- {A}\n- Otters love it",
+    ],
+)
+def test_wording_is_not_dropped_as_a_reference(draft):
+    assert "Otters love it" in check(draft).text
+
+
+@pytest.mark.parametrize("frame", ["# It is {} m tall", "**It is {} m tall**", "At {} m, it has these parts:"])
+def test_a_number_in_a_heading_or_a_lead_in_must_be_in_some_source(frame):
+    assert not check("## 2.1 The 7 points\n\n" + frame.format(120)).unsupported
+    assert [entry["reason"] for entry in check(frame.format(500)).unsupported] == ["no source has the number 500"]
+
+
+@pytest.mark.parametrize("none", ["There are none.", "_None identified._", "(No claims are unsupported.)", "N/A"])
+def test_an_empty_list_of_unsupported_claims(none):
+    assert not check(f"{TALL}.", f"{TALL} [1].\n\n## Unsupported claims\n\n{none}").unsupported
 
 
 def test_a_url_in_a_cited_source_is_content():
@@ -202,7 +238,7 @@ def test_honest_numbers_and_quotations(text):
         '"the smallest of its kind"',
         "'it will fall'",
         '"largest of its kin"',
-        '"It will stand. It will fall."',
+        '"It will stand. It will fall"',
     ],
 )
 def test_false_numbers_and_quotations(text):
@@ -271,9 +307,10 @@ def test_a_listed_claim_in_other_words_is_kept():
 
 def test_names_and_claims_stay_text_in_the_lists():
     name = "<b>*a*</b>\n## [x](y)\x1b"
-    text = check_report("It is 5 [1]. `<i>` is _so_ 6.", None, [{"source": name, "text": "5"}]).text
+    draft = "It is 5 [1]. `<i>` is _so_ 6."
+    text = check_report(draft, draft, [{"source": name, "text": "5"}]).text
     page = MarkdownIt().render(text[text.index("## Sources") :])
-    assert "<li>[1] &lt;b&gt;*a*&lt;/b&gt; ## [x](y)</li>" in page
+    assert "<li>[1] &lt;b&gt;*a*&lt;/b&gt; ## [x](y)\\x1b</li>" in page
     assert "<li>`&lt;i&gt;` is _so_ 6. (it has no citation)</li>" in page
 
 

@@ -71,6 +71,14 @@ def test_a_mention_takes_no_text_from_the_hit():
     assert found[B] == f"More is at {B} now."
 
 
+def test_lines_of_files_are_hits():
+    assert list(texts("grep", {"pattern": "x"}, "main.py:3: x = 5\nutil.py:4: x = 6")) == ["main.py:3", "util.py:4"]
+
+
+def test_an_argument_named_code_need_not_be_a_program():
+    assert list(texts("country", {"code": "US"}, f"Source: {A}\nIt has 50 states.")) == [A]
+
+
 def test_a_search_for_a_name_may_find_it():
     assert list(texts("search", {"query": "a.md"}, "a.md: alpha\nb.md: beta")) == ["a.md", "b.md"]
 
@@ -91,6 +99,8 @@ def test_a_search_for_a_name_may_find_it():
         ("fetch", {"url": A}, ""),
         ("read_file", {"path": "a.md"}, "File 'a.md' not found."),
         ("read_file", {"path": "a.md"}, "FileNotFoundError: a.md"),
+        ("search", {"query": "x"}, [{"url": A, "content": "Gone", "status": 404}]),
+        ("extract", {"urls": [A]}, {"results": [], "failed_results": [{"url": A, "error": "timeout"}]}),
         ("add", {"a": 1}, 2),
         ("search", {"query": "x"}, "Use os.path or Node.js."),
     ],
