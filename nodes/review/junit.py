@@ -40,7 +40,13 @@ def _raise(error: OSError) -> NoReturn:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    for parent, _, names in os.walk(folder, onerror=_raise):
+    """Linked folders are read too, each once: a failure in one that was passed over would go unseen."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         for name in names:
             if name.lower().endswith(".xml") and not name.startswith((".", *_SUMMARIES)):
                 yield Path(parent, name)

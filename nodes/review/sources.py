@@ -28,11 +28,14 @@ def blaming(*paths: FilePath) -> Iterator[None]:
 
 
 def read_bytes(path: FilePath, limit: int) -> bytes:
+    """In pieces: one `read` allocates all that it is asked for, and a pipe has no size to go by."""
+    content = bytearray()
     with Path(path).open("rb") as file:
-        content = file.read(limit + 1)
-    if len(content) > limit:
-        raise ValueError(f"larger than the limit of {limit // 1_000_000} MB")
-    return content
+        while piece := file.read(65_536):
+            content += piece
+            if len(content) > limit:
+                raise ValueError(f"larger than the limit of {limit // 1_000_000} MB")
+    return bytes(content)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

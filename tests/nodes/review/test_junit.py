@@ -199,6 +199,14 @@ def test_a_folder_is_read_in_depth_without_summaries_and_each_file_once():
         read("reports")
 
 
+def test_a_failure_in_a_linked_folder_is_seen_once():
+    write("reports/a.xml", suite("", case("a")))
+    write("elsewhere/b.xml", suite("", case("b", FAIL)))
+    for link, target in [("reports/b", "elsewhere"), ("reports/latest", "elsewhere"), ("elsewhere/back", "reports")]:
+        Path(link).symlink_to(Path(target).resolve())
+    assert counts(read("reports")) == (2, 1, 0)
+
+
 def test_one_file_cannot_be_both_runs():
     report = write("reports/a.xml", suite("", case("a")))
     with pytest.raises(InputError, match=r"a\.xml: is part of both"):

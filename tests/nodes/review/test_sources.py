@@ -1,3 +1,6 @@
+import os
+import tracemalloc
+
 import pytest
 
 from supervisor_graphs.nodes.review.sources import MAX_JSON_BYTES, read_sources
@@ -36,3 +39,26 @@ def test_an_unreadable_path_is_named_on_one_printable_line(tmp_path):
     with pytest.raises(InputError, match="No such file") as refusal:
         read_sources(tmp_path / "a\n\x1b[2J.json")
     assert r"a\n\x1b[2J.json" in str(refusal.value)
+
+
+def test_a_small_file_takes_little_memory(tmp_path):
+    (path := tmp_path / "sources.json").write_text("{}")
+    tracemalloc.start()
+    try:
+        assert read_sources(path) == {}
+        assert tracemalloc.get_traced_memory()[1] < MAX_JSON_BYTES / 10
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_file_at_the_limit_is_read_whole(tmp_path):
+    (path := tmp_path / "sources.json").write_bytes(b'{"a": 1}'.rjust(MAX_JSON_BYTES))
+    assert read_sources(path) == {"a": 1}
+
+
+def test_a_pipe_is_read():
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "w") as writer:
+        writer.write('{"a": 1}')
+        writer.close()
+        assert read_sources(f"/dev/fd/{reading}") == {"a": 1}
