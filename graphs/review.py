@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START
 from langgraph.types import Checkpointer, Command, Send, StateSnapshot
 
@@ -21,6 +23,8 @@ from supervisor_graphs.runtime.entry import is_under_way
 from supervisor_graphs.runtime.io import Node, Scope
 from supervisor_graphs.runtime.models import Model
 from supervisor_graphs.runtime.providers import chat_model
+from supervisor_graphs.runtime.urls import require_readable
+from supervisor_graphs.runtime.waiting import Waiter
 from supervisor_graphs.state.errors import InputError
 from supervisor_graphs.state.review import RequestSettings, ReviewInput, ReviewOutput, ReviewState, RoleState
 from supervisor_graphs.state.team import ModelLike, Names
@@ -46,6 +50,8 @@ def create_review_supervisor(
     names, model, role_models = Names(role.name for role in policy.roles).all, chat_model(model), role_models or {}
     if unknown := [role for role in role_models if role not in names]:
         raise InputError(f"role_models names {unknown[0]!r}, and the roles are: {', '.join(names)}.")
+    if redis_url is not None:
+        require_readable(redis_url, "The Redis URL")
     new_request(goal="", policy=policy.name, source_digest="", **request)
     sources = None if sources is None else checked_sources(policy, sources)
     desk = Desk(policy, sources, None if directory is None else Path(directory).resolve(), request, redis_url)
@@ -119,11 +125,20 @@ class ReviewGraph(SupervisorGraph):
     max_branches = 4
     opens_files = True
 
+    async def _begin(
+        self, input: Any, given: RunnableConfig | None, options: dict[str, Any], cleanup: ExitStack, wait: Waiter
+    ) -> tuple[Any, RunnableConfig]:
+        if isinstance(input, Mapping) and (given or {}).get("configurable", {}).get("checkpoint_id"):
+            raise InputError("A review takes no follow-up and cannot be forked, so its task goes with no checkpoint.")
+        return await super()._begin(input, given, options, cleanup, wait)
+
     def _admit(self, input: Any, scope: Scope) -> Any:
         admitted, desk = super()._admit(input, scope), self.builder.desk
         is_task = isinstance(admitted, dict)
         if is_task and input.get("sources") is not None:
             admitted["sources"] = checked_sources(desk.policy, input["sources"])
+            if desk.sources not in (None, admitted["sources"]):
+                raise InputError("This review was built with other sources. Build it with none to give them as input.")
         if desk.directory:
             desk.open(desk.directory, scope, *((admitted["task"], admitted.get("sources")) if is_task else ()))
         if is_task and not self.checkpointer:
@@ -137,6 +152,8 @@ class ReviewGraph(SupervisorGraph):
             desk.open(desk.locate(directory), scope).files.refuse_changes(input.get("sources"), {"goal": input["task"]})
         elif isinstance(input, dict):
             desk.require_sources({**saved.values, **input})
+            if input.get("sources") not in (None, saved.values.get("sources")):
+                return input  # No task has begun. To carry on would be to judge the sources of an earlier input.
         following = super()._continue(input, saved, scope)
         has_ended = directory and not is_under_way(saved) and not isinstance(following, Command)
         return Command(goto="publish") if has_ended else following

@@ -60,6 +60,32 @@ def test_a_thread_replays_its_review_and_takes_no_other(run, directory):
     assert len(model.calls) == 4
 
 
+def test_a_thread_that_stopped_before_its_task_began_judges_the_latest_sources(run, directory):
+    graph = create_review_supervisor(scripted(), release_policy, checkpointer=InMemorySaver())
+    (obstacle := directory.parent / "supervise-runs").touch()
+    with pytest.raises(OSError, match="supervise-runs"):
+        run(graph, {**TASK, "sources": READY}, THREAD)
+    obstacle.unlink()
+    result = run(graph, {**TASK, "sources": SCENARIOS["operations-blocked"]}, THREAD)
+    assert outcome(result) == ("completed", "blocked")
+
+
+def test_sources_in_the_input_cannot_differ_from_those_it_was_built_with(directory):
+    graph = create_review_supervisor(scripted(), release_policy, sources=READY)
+    with pytest.raises(InputError, match="built with other sources"):
+        graph.invoke({**TASK, "sources": RECHECK})
+    assert not [*directory.parent.iterdir()]
+    assert outcome(graph.invoke({**TASK, "sources": READY})) == ("completed", "ready")
+
+
+def test_a_task_sent_to_a_checkpoint_leaves_the_thread_as_it_was(run, directory):
+    graph = create_review_supervisor(scripted(), release_policy, checkpointer=InMemorySaver())
+    result = run(graph, {**TASK, "sources": READY}, THREAD)
+    with pytest.raises(InputError, match="no follow-up"):
+        run(graph, {**TASK, "sources": RECHECK}, graph.get_state(THREAD).config)
+    assert run(graph, TASK, THREAD) == result
+
+
 def test_another_thread_cannot_start_the_budget_again(build):
     graph = build(model := scripted(), checkpointer=InMemorySaver())
     graph.invoke(TASK, THREAD, interrupt_after=["validate"])

@@ -1,10 +1,11 @@
 import json
 import sqlite3
+import traceback
 from contextlib import closing
 
 import pytest
 
-from supervisor_graphs import run_review
+from supervisor_graphs import InputError, run_review
 from support.reviews import READY, RECHECK, attempts, outcome, prompts_of, scripted, speakers, within
 from support.services import wait_until
 
@@ -70,3 +71,11 @@ def test_a_redis_outage_is_raised_and_repeats_no_call(directory, redis_server, t
     assert outcome(result) == ("completed", "ready")
     assert {status for _, status in attempts(result)} == {"completed"}
     assert result["usage"]["model_calls"] == speakers(model).total() == 6
+
+
+@pytest.mark.parametrize("password", ["hunter2/x", "hunter2?x", "hunter2#x", "[hunter2]"])
+def test_a_password_that_breaks_the_url_is_not_shown(directory, password):
+    with pytest.raises(InputError, match="Percent-encode") as refusal:
+        run_review(scripted(), directory, READY, redis_url=f"redis://:{password}@127.0.0.1/0")
+    assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
+    assert not directory.exists()
