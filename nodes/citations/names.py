@@ -70,7 +70,7 @@ class Catalog:
     """The real sources, by every name that can only mean one of them."""
 
     def __init__(self, sources: Iterable[str]) -> None:
-        self.sources = list(sources)
+        self.sources = dict.fromkeys(sources)
         exact = {key_of(source): source for source in self.sources}
         short: dict[str, str | None] = {}
         for key, source in exact.items():
@@ -80,7 +80,7 @@ class Catalog:
         self._spaced_endings = {key_of(key.split()[-1]) for key in self._by_key if " " in key.strip()}
 
     def resolve(self, name: str) -> str | None:
-        return self._by_key.get(key_of(name))
+        return name if name in self.sources else self._by_key.get(key_of(name))
 
     def names_in(self, text: str) -> Iterator[Name]:
         """The real sources that the text names, and whatever else is surely a URL or a file."""

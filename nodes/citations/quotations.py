@@ -22,11 +22,20 @@ _MARKUP = re.compile(
     r"|(?<=[^\W\d])[-\u2010\u2011](?:\r?\n[ \t]*)?(?=[^\W\d])"
 )
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+_ENTITY = re.compile(r"&#?\w{1,32};")  # `html.unescape` raises on one with thousands of digits
+# Normalising sorts a run of accents in quadratic time, so it is given a bounded piece at a time.
+_NOT_ASCII = re.compile(r"[A-Za-z]?[^\x00-\x7f]{1,200}")
+
+
+def folded(text: str) -> str:
+    """One spelling for what differs only in case, HTML entities, ligatures or how accents are encoded."""
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    return _NOT_ASCII.sub(lambda piece: unicodedata.normalize("NFKC", piece[0]), text).casefold()
 
 
 def words_of(text: str) -> Phrase:
     """Text without its case, punctuation and markup."""
-    return tuple(_WORD.findall(_MARKUP.sub("", unicodedata.normalize("NFKC", html.unescape(text)).casefold())))
+    return tuple(_WORD.findall(_MARKUP.sub("", folded(text))))
 
 
 def quotation_spans(text: str) -> Iterator[tuple[int, int]]:

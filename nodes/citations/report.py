@@ -1,8 +1,6 @@
 """A report as sentences, each with its words and its citations."""
 
-import html
 import re
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +8,7 @@ from itertools import pairwise
 
 from supervisor_graphs.nodes.citations.layout import Block, Layout
 from supervisor_graphs.nodes.citations.marks import Mark, MarkFinder
-from supervisor_graphs.nodes.citations.quotations import quotation_spans
+from supervisor_graphs.nodes.citations.quotations import folded, quotation_spans
 
 # Citations are overwritten with these, so that offsets hold and no rule takes their dots and digits for prose.
 CITATION, NAME = "\x01", "\x02"
@@ -109,7 +107,7 @@ def _add_sentence(report: Report, block: Block, start: int, end: int) -> None:
 
 
 def _plain(word: str) -> str:
-    return "-" if word in "\u2212\u2013" else unicodedata.normalize("NFKC", html.unescape(word)).casefold()
+    return "-" if word in "\u2212\u2013" else folded(word)
 
 
 def _sentence_ends(masked: str, block: Block) -> Iterator[int]:
