@@ -1,5 +1,6 @@
 """The steps of the ledger orchestrator."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -15,6 +16,10 @@ from supervisor_graphs.state.limits import require_counts
 from supervisor_graphs.state.records import COMPLETED, Stop, stop
 from supervisor_graphs.state.replies import NamedResult, Progress
 from supervisor_graphs.state.schemas import LedgerState, Update
+
+_POINTER = re.compile(r"""\{\s*+["']?answer_from\b[^{}]*+\}""", re.IGNORECASE)
+_LONGEST_REMARK = 300
+"""More text than this beside a pointer to a result is an answer in its own right."""
 
 
 @dataclass(frozen=True)
@@ -134,12 +139,19 @@ class Orchestrator(TeamSupervising[LedgerState]):
 
 
 def _read_answer(state: LedgerState, text: str) -> str:
-    if len(text) < 100 and '"answer_from"' in text:
-        named = validate(NamedResult, read_object(text, NamedResult.model_fields), results=state["results"])
-        if named.answer_from is None:
-            raise InvalidReply("answer_from must be the number of a completed result")
-        return state["results"][named.answer_from - 1]["report"]
-    return text
+    """The answer as written, or the report that it points to."""
+    pointer = _POINTER.search(text)
+    if pointer is None:
+        return text
+    if len(text) - len(pointer[0]) > _LONGEST_REMARK:
+        bare = text.strip().strip("`").removeprefix("json").strip()
+        if bare.startswith(pointer[0]) or bare.endswith(pointer[0]):
+            raise InvalidReply("give the answer or answer_from, not both")
+        return text
+    named = validate(NamedResult, read_object(text, NamedResult.model_fields), results=state["results"])
+    if named.answer_from is None:
+        raise InvalidReply("answer_from must be the number of a completed result")
+    return state["results"][named.answer_from - 1]["report"]
 
 
 def _recorded(io: IO, entry: dict[str, Any]) -> Update:

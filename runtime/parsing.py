@@ -17,6 +17,8 @@ _DEEPEST = 100
 _LANDMARK = re.compile(r"""(?P<json>(?:\[\s*+)?\{\s*+["'}])|<(?P<closing>/?)(?P<tag>think|thinking|reasoning)>""")
 _LEADING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(</\1>\s*|\Z)", re.DOTALL)
 _BRACE = re.compile(r"[{}]")
+_KEY = re.compile(r"""["'](\w+)["']\s*:""")
+_PLACEHOLDERS = ("...", "…", "<")
 
 
 class InvalidReply(ValueError):
@@ -26,6 +28,7 @@ class InvalidReply(ValueError):
 def read_object(text: str, fields: Collection[str], *, numbers_as_text: bool = True) -> dict[str, Any]:
     """The one JSON object in `text` that has any of `fields`, whatever fence, prose or reasoning is around it.
 
+    With no `fields`, it is the one JSON object, whole.
     Numbers stay as written by default, so that an answer of `1.50` does not become `1.5`.
     """
     number = str if numbers_as_text else None
@@ -33,13 +36,16 @@ def read_object(text: str, fields: Collection[str], *, numbers_as_text: bool = T
         strict=False, object_pairs_hook=_without_conflicts, parse_int=number, parse_float=number, parse_constant=str
     )
     try:
-        values, problem = _values_in(text, decoder)
+        values, problem, afterthought = _values_in(text, decoder)
         objects = [storable(value) for value in values if isinstance(value, dict)]
         _descend(objects, _DEEPEST)
     except RecursionError:
         raise InvalidReply("its JSON is nested too deeply") from None
-    known = {name.lower(): name for name in fields}
-    found = [own for value in objects if (own := _known_fields(value, known))]
+    known = {name.lower(): name for name in fields} | {name: name for name in fields}
+    if any(key.lower() in known for key in _KEY.findall(afterthought)):
+        # The model's last word is broken, and what parses before it may be only an example or a first thought.
+        raise InvalidReply(f"it is not valid JSON: {problem}")
+    found = [own for value in objects if (own := _known_fields(value, known) if known else value)]
     if any(other != found[0] for other in found[1:]):
         raise InvalidReply("it holds several different JSON objects, and only one is wanted")
     if found or (objects and not problem):
@@ -67,20 +73,23 @@ def explain(error: ValidationError) -> str:
 
 def without_reasoning(text: str) -> str:
     """A prose reply, less the reasoning that some servers leave at its head."""
-    thought = _LEADING_THOUGHT.match(text)
-    return text[thought.end() :] if thought else text
+    if thought := _LEADING_THOUGHT.match(text):
+        return text[thought.end() :]
+    # Where the chat template opens the reasoning, only its end is in the reply. A tag that is quoted stays.
+    head, closed, rest = text.partition("\n</think>\n\n")
+    return rest if closed and "<think>" not in head and head.count("```") % 2 == 0 else text
 
 
-def _values_in(text: str, decoder: json.JSONDecoder) -> tuple[list[Any], str | None]:
-    """The outermost JSON values outside any reasoning, and what is wrong with the last broken one."""
+def _values_in(text: str, decoder: json.JSONDecoder) -> tuple[list[Any], str | None, str]:
+    """The outermost JSON values outside any reasoning, the last broken one's fault, and the broken ones at the end."""
     values: list[Any] = []
     problems: list[str] = []
-    position = 0
+    position, afterthought = 0, ""
     while landmark := _LANDMARK.search(text, position):
         position = landmark.end()
         if landmark["closing"]:
             # Some chat templates open the reasoning themselves, so only its end is in the reply.
-            values, problems = [], []
+            values, problems, afterthought = [], [], ""
         elif landmark["tag"]:
             closing = f"</{landmark['tag']}>"
             if (end := text.find(closing, position)) < 0:
@@ -90,16 +99,19 @@ def _values_in(text: str, decoder: json.JSONDecoder) -> tuple[list[Any], str | N
             try:
                 value, position = decoder.raw_decode(text, landmark.start())
                 values.append(value)
+                afterthought = ""
             except json.JSONDecodeError as error:
                 problems.append(str(error))
                 # What lies inside a broken object is not the reply, however well it parses.
                 after = _end_of_braces(text, landmark.start())
                 if after is None or len(problems) > _MOST_BROKEN_OBJECTS:
-                    return [], problems[-1]
+                    return [], problems[-1], ""
+                if not text.startswith(_PLACEHOLDERS, error.pos):
+                    afterthought += text[landmark.start() : after]
                 position = after
             except ValueError as error:
                 raise InvalidReply(str(error)) from None
-    return values, problems[-1] if problems else None
+    return values, problems[-1] if problems else None, afterthought
 
 
 def _descend(value: Any, levels: int) -> None:
@@ -119,7 +131,8 @@ def _end_of_braces(text: str, start: int) -> int | None:
 
 
 def _known_fields(value: dict[str, Any], known: dict[str, str]) -> dict[str, Any]:
-    return _without_conflicts([(known[key.lower()], item) for key, item in value.items() if key.lower() in known])
+    named = ((known.get(key) or known.get(key.lower()), item) for key, item in value.items())
+    return _without_conflicts([(name, item) for name, item in named if name])
 
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -24,11 +24,17 @@ def _names(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
+    if value is True:
+        raise ValueError("must be the number of a result")
     return None if _word(value) in ("", "0", 0, "null", "none") else value
 
 
+def _is_written(text: str) -> bool:
+    return any(character.isprintable() and not character.isspace() for character in text)
+
+
 def _not_blank(value: str) -> str:
-    if not value.strip():
+    if not _is_written(value):
         raise ValueError("must not be blank")
     return value
 
@@ -96,7 +102,7 @@ class Decision(Reply):
     def _is_whole(self, info: ValidationInfo) -> Self:
         if self.action == "delegate":
             return self.require("agent", "instruction")
-        written = bool(self.answer and self.answer.strip())
+        written = _is_written(self.answer or "")
         if written == (self.answer_from is not None):
             raise ValueError("give answer or answer_from, not both" if written else "answer must not be blank")
         NamedResult.model_validate({"answer_from": self.answer_from}, context=info.context)

@@ -124,8 +124,32 @@ def test_a_blank_final_answer_is_never_completed():
     assert (*ending(team.graph.invoke(TASK)), len(team.finals)) == ("failed", "invalid-supervisor-decision", 2)
 
 
-def test_the_final_answer_can_name_a_result():
-    assert Team([progress(), COMPLETE], answer={"answer_from": 1}).graph.invoke(TASK)["answer"] == "REPORT-1."
+POINTER, ESSAY = '{"answer_from": 1}', "A sentence. " * 30
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        (POINTER, "REPORT-1."),
+        (f"{ESSAY[:200]}\n```json\n{POINTER.title()}\n```", "REPORT-1."),
+        (f"{ESSAY}{POINTER} {ESSAY}", f"{ESSAY}{POINTER} {ESSAY}"),
+        (f"{ESSAY}\n```json\n{POINTER}\n```", None),
+        ("{'answer_from': 1}", None),
+        ("{answer_from: 1}", None),
+        ('{"answer_from": true}', None),
+    ],
+    ids=["alone", "with a remark", "quoted in an answer", "after an answer", "single quotes", "no quotes", "no number"],
+)
+def test_the_final_answer_can_name_a_result(reply, answer):
+    result = Team([progress(), COMPLETE], answer=reply).graph.invoke(TASK)
+
+    assert (result["status"], result["answer"]) == ("completed" if answer else "failed", answer)
+
+
+def test_an_instruction_of_invisible_characters_is_blank():
+    result = Team([progress(instruction="\u200b "), COMPLETE]).graph.invoke(TASK)
+
+    assert result["ledgers"][1]["rejected"][0]["reason"] == "instruction: must not be blank"
 
 
 def test_loosely_typed_ledgers_need_no_retry():
