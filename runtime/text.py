@@ -7,12 +7,16 @@ from typing import Any
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD")
+# Each kind is what announces it, which is kept, and then the credential.
 _CREDENTIAL = re.compile(
-    r"""\bsk-[\w*.-]{8,}
-      | (?<=Bearer\ )[\w.~+/=-]{8,}
-      | (?<=://)[^/\s:@]*:[^/\s]+(?=@)
-      | (?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=))[^\s&'"]+""",
+    r"""\b sk-[\w*.-]{8,}
+      | (Bearer\ | Authorization['"]?[:=]\ ?['"]?(?:Basic|Token)\ ) [\w.~+/=-]{8,}
+      | (://) (?:[^/\s:@]*:[^/\s]+ | [\w-]{12,}) (?=@)
+      | ((?:token|secret|password|passwd|signature|[?&]sig|[?&]key|api[_-]?key)=) [^\s&'"]+
+      | (key=) [^\s&'"]{8,}
+      | ((?:(?:api|access|secret)[_-]?key|[_-]token|secret|password)['"]?\ ?[:=]\ ?['"]?) [^\s&'"]{8,}
+      | (token['"]?\ ?[:=]\ ?['"]) [^\s'"]{16,}""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -39,11 +43,13 @@ def clip(text: str, limit: int) -> str:
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     from_environment = (value for name, value in os.environ.items() if _SECRET_NAME.search(name.upper()))
-    for secret in (*secrets, *from_environment):
+    # By line, since an error quotes a line break as an escape. The longest first, since one may hold another.
+    lines = {line.strip() for secret in (*secrets, *from_environment) for line in secret.splitlines()}
+    for secret in sorted(lines, key=len, reverse=True):
         # Local servers take placeholders such as "x", which would match half of any message.
         if len(secret) >= 8:
             text = text.replace(secret, "[redacted]")
-    return _CREDENTIAL.sub("[redacted]", text)
+    return _CREDENTIAL.sub(lambda match: "".join(match.groups("")) + "[redacted]", text)
 
 
 def describe(error: BaseException, secrets: Iterable[str] = ()) -> str:
@@ -53,7 +59,14 @@ def describe(error: BaseException, secrets: Iterable[str] = ()) -> str:
         if cause in chain:
             break
         chain.append(cause)
-    text = f"{type(error).__name__}: {error}".rstrip(": ")
-    if str(chain[-1]) not in text:
-        text += f" ({type(chain[-1]).__name__}: {chain[-1]})"
+    text = f"{type(error).__name__}: {_message(error)}".rstrip(": ")
+    if (root := _message(chain[-1])) not in text:
+        text += f" ({type(chain[-1]).__name__}: {root})"
     return str(storable(clip(redact(text, secrets), 2000)))
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # An error whose own `__str__` is broken must still become a report.
+        return ""

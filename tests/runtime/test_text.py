@@ -10,6 +10,14 @@ from supervisor_graphs.runtime.text import describe, printable
         "header Authorization: Bearer SECRETSECRET",
         "cannot reach postgresql://user:SECRET@SECRET@db/name",
         "GET /v1?api_key=SECRETSECRET&x=1",
+        "cannot build Client(api_key='SECRETSECRET')",
+        'the body was {"access_token": "SECRETSECRET"}',
+        "headers were {'x-api-key': 'SECRETSECRET'}",
+        "headers were {'Authorization': 'Basic SECRETSECRET'}",
+        "refused Client(token='SECRETSECRETSECRET')",
+        "refused with password: SECRETSECRET",
+        "cannot clone https://SECRETSECRET@example.com/a.git",
+        "GET /v1?sv=1&sig=SECRETSECRET",
         "the token is SECRET-from-env",
     ],
 )
@@ -20,6 +28,28 @@ def test_an_error_keeps_no_credential(message, monkeypatch):
 
     assert "SECRET" not in described
     assert described.startswith(f"ValueError: {message[:7]}")
+
+
+def test_a_secret_is_found_however_it_is_padded_or_broken():
+    secrets = ["SECRET-one", " SECRET-one-longer\n", "SECRET-two\nSECRET-three"]
+
+    assert describe(ValueError(repr(secrets)), secrets).count("[redacted]") == 4
+    assert "longer" not in describe(ValueError(repr(secrets)), secrets)
+
+
+@pytest.mark.parametrize(
+    "message", ["in sorted(rows, key=len)", "Unexpected token: identifier", "max_tokens: 100000000", "ssh://git@host/a"]
+)
+def test_what_is_no_credential_stays(message):
+    assert describe(ValueError(message)) == f"ValueError: {message}"
+
+
+def test_an_error_that_cannot_be_printed_is_still_named():
+    class BrokenError(Exception):
+        def __str__(self):
+            return self.missing
+
+    assert describe(BrokenError()) == "BrokenError"
 
 
 def test_an_error_names_its_root_cause():
