@@ -57,7 +57,8 @@ class ScriptedModel(BaseChatModel):
 
     A reply is text, a dict (sent as JSON), a `tool_call` or a list of them, an `AIMessage`, an exception to raise,
     or a function, sync or async, from the `ModelCall` to any of these. A call beyond the script raises `ScriptError`,
-    which no graph of this package turns into a status. Usage is reported at about four characters a token.
+    which no graph of this package turns into a status, and so does an `assert` that fails in a function.
+    Usage is reported at about four characters a token.
     """
 
     report_usage: bool = True
@@ -100,10 +101,15 @@ class ScriptedModel(BaseChatModel):
     async def _reply(self, messages: list[BaseMessage], options: dict[str, Any], wait: Waiter) -> ChatResult:
         call = ModelCall(list(messages), [tool["function"]["name"] for tool in options.get("tools", ())])
         reply = self._next(call)
-        if inspect.iscoroutinefunction(reply):
-            reply = await wait(None, partial(reply, call))
-        elif callable(reply) and not isinstance(reply, type):
-            reply = await wait(partial(reply, call))
+        try:
+            if inspect.iscoroutinefunction(reply):
+                reply = await wait(None, partial(reply, call))
+            elif callable(reply) and not isinstance(reply, type):
+                reply = await wait(partial(reply, call))
+        except ScriptError:
+            raise
+        except AssertionError as error:
+            raise ScriptError(f"An assertion in the script failed: {error}") from error
         message = _as_message(reply)
         if self.report_usage and message.usage_metadata is None:
             read, written = count_tokens_approximately(messages), count_tokens_approximately([message])
@@ -133,7 +139,7 @@ def _as_message(reply: Any) -> AIMessage:
             return _as_message([reply])
         case [{"type": "tool_call"}, *_]:
             return AIMessage(
-                "", tool_calls=[{**call, "id": call["id"] or f"call_{uuid4().hex[:12]}"} for call in reply]
+                "", tool_calls=[{**call, "id": call.get("id") or f"call_{uuid4().hex[:12]}"} for call in reply]
             )
         case dict() | list():
             return AIMessage(json.dumps(reply, ensure_ascii=False))

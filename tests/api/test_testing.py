@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from supervisor_graphs.testing import ScriptedModel, ScriptError, tool_call
-from support.teams import echo
+from support.teams import TASK, echo, solo
 
 
 async def later(call):
@@ -38,6 +38,14 @@ def test_unused_replies_and_unexpected_calls_fail():
     model.assert_finished()
     with pytest.raises(ScriptError, match=r"(?s)Unexpected call 2.*second"):
         model.invoke("second")
+
+
+def test_an_assertion_in_a_script_fails_the_test_and_not_the_specialist(run):
+    def reply(call):
+        assert "another brief" in call.text
+
+    with pytest.raises(ScriptError, match="another brief"):
+        run(solo([reply])[0], TASK)
 
 
 def test_in_parallel_each_reply_is_given_once():
