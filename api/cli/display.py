@@ -61,6 +61,8 @@ def conclude(report: Mapping[str, Any], directory: Path, json: bool, go_on: str)
     reason = report["stop_reason"]
     cause = "" if reason in (None, report["status"]) else f" ({reason}). {report['error'] or ''}"
     say(f"Status: {report['status']}{cause}".strip())
+    if unfinished := sum(result["status"] != "completed" for result in report["results"]):
+        say(f"Delegations that did not finish: {unfinished} of {len(report['results'])}.")
     if expiry := report.get("expires_at"):
         say(f"The deadline passes at {expiry}.")
     if (directory / "output/report.md").exists():

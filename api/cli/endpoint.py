@@ -25,6 +25,16 @@ def connect(name: str | None, url: str | None) -> BaseChatModel:
     ]
     if needs or name is None:
         raise InputError(f"There is {'; and '.join(needs)}. `supervise demo` needs neither.")
-    if url and (urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname):
+    if not (key.isascii() and key.isprintable()):
+        raise InputError("OPENAI_API_KEY holds a line break or a character that is not ASCII. Copy it again.")
+    if url and not _is_web_address(url):
         raise InputError(f"The base URL must look like http://host:port/v1, not {url!r}.")
     return chat_model(name, base_url=url, api_key=key or "none")
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False

@@ -16,6 +16,7 @@ P = ParamSpec("P")
 
 _BY_STATUS = {"completed": 0, "failed": 1, "partial": 3, "needs-human": 4, "paused": 4}
 _BAD_INPUT, _BLOCKED, _INTERRUPTED = 2, 5, 130
+_USERS_ERRORS = (ValueError, ImportError, BusyError, FileNotFoundError, NotADirectoryError)
 
 
 def exit_code(report: Mapping[str, Any]) -> int:
@@ -45,7 +46,7 @@ def reported(command: Callable[P, int]) -> Callable[P, None]:
                 raise
             notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith("During task")]
             say("Error: " + " ".join(redact(" ".join([f"{str(error).rstrip('.')}.", *notes])).split()))
-            code = _BAD_INPUT if isinstance(error, ValueError | ImportError | BusyError) else 1
+            code = _BAD_INPUT if isinstance(error, _USERS_ERRORS) else 1
         raise typer.Exit(code)
 
     return run
@@ -53,5 +54,5 @@ def reported(command: Callable[P, int]) -> Callable[P, None]:
 
 def _is_expected(error: Exception) -> bool:
     """Any other error is a bug, and keeps its traceback."""
-    ours = ValueError | ImportError | BusyError | IntegrityError | OSError | sqlite3.Error
+    ours = (*_USERS_ERRORS, IntegrityError, OSError, sqlite3.Error)
     return isinstance(error, ours) or type(error).__module__.startswith("redis")

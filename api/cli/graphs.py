@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from supervisor_graphs.cli.endpoint import connect
 from supervisor_graphs.cli.settings import Settings
 from supervisor_graphs.demo import DOCUMENTS
 from supervisor_graphs.demo.script import demo_model
+from supervisor_graphs.graphs.review import ReviewGraph
 from supervisor_graphs.runtime.text import describe
 from supervisor_graphs.teams import default_team
 from supervisor_graphs.tools import document_tools, web_tools
@@ -50,8 +52,10 @@ def build(settings: Settings) -> SupervisorGraph:
         own = _load(settings.graph, model)
         if not isinstance(own, SupervisorGraph):
             return builder(model(), own, **options)
-        if options:
-            raise InputError(f"{settings.graph} is a whole graph, so it sets its own caps and budget.")
+        if isinstance(own, ReviewGraph) and not settings.demo:
+            raise InputError(f"{settings.graph} is a review, which takes evidence and not a task.")
+        if options or settings.variant != "one-step":
+            raise InputError(f"{settings.graph} is a whole graph, so it sets its own variant, caps and budget.")
         return own
     if settings.variant != "research":
         return builder(model(), default_team(_documents(settings), approve=settings.approve), **options)
@@ -65,6 +69,9 @@ def build(settings: Settings) -> SupervisorGraph:
 def draw(variant: Any, own: str | None, out: Path | None, subgraphs: bool) -> int:
     if out and out.suffix.lower() not in _FORMATS:
         raise InputError(f"A diagram is a {', '.join(_FORMATS)} file, not {out.name}.")
+    if own and not os.environ.get("OPENAI_API_KEY"):
+        # A model given by name wants a key as soon as it is built, though drawing calls none.
+        os.environ["OPENAI_API_KEY"] = "none"
     if variant == "review" and not own:
         from supervisor_graphs import create_review_supervisor, release_policy
 
@@ -98,11 +105,14 @@ def _load(reference: str, model: Callable[[], BaseChatModel]) -> Any:
         raise InputError(f"--graph takes file.py:name, with a file that exists, not {reference!r}.")
     sys.path.insert(0, str(Path(file).parent))
     try:
-        found = runpy.run_path(file, run_name=Path(file).stem).get(name)
+        with redirect_stdout(sys.stderr):
+            found = runpy.run_path(file, run_name=Path(file).stem).get(name)
+            if inspect.isfunction(found):
+                found = found(model()) if inspect.signature(found).parameters else found()
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(f"{file} could not be loaded: {describe(error)}") from error
-    if inspect.isfunction(found):
-        found = found(model()) if inspect.signature(found).parameters else found()
     if not isinstance(found, SupervisorGraph | list | tuple):
         raise InputError(
             f"{reference} must be a supervisor graph, a list of Specialist, or a function that returns either."

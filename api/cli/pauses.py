@@ -88,7 +88,13 @@ def _prompt(question: str) -> str:
 
 
 def _actions(pause: Interrupt) -> list[dict[str, Any]]:
-    return list(pause.value.get("action_requests", ())) if isinstance(pause.value, dict) else []
+    """Empty for a tool's own question, which may have any shape."""
+    match pause.value:
+        case {"action_requests": [*actions]} if all(
+            isinstance(action, dict) and action.keys() >= {"name", "args"} for action in actions
+        ):
+            return actions
+    return []
 
 
 def _arguments(text: str) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import asyncio
 import shlex
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,12 @@ def resume(directory: Path, answers: pauses.Answers, model: str | None, base_url
         raise InputError("This run's base URL was not stored, since it may hold a key. Pass --base-url again.")
     settings.base_url = endpoint.base_url(base_url or (None if settings.base_url == WITHHELD else settings.base_url))
     with hold(directory / ".lock", f"The directory {directory}"):
-        return _carry_on(build(settings), settings, directory, answers, json)
+        if (directory / "output").exists() and not (directory / "memory.sqlite").exists():
+            raise InputError(f"{directory} has lost its memory.sqlite, and starting again would overwrite its report.")
+        graph = build(settings)
+        if model or base_url:
+            settings.save(directory)
+        return _carry_on(graph, settings, directory, answers, json)
 
 
 def _carry_on(graph: SupervisorGraph, settings: Settings, directory: Path, answers: pauses.Answers, json: bool) -> int:
@@ -63,7 +70,8 @@ def _carry_on(graph: SupervisorGraph, settings: Settings, directory: Path, answe
             input = Command(resume=answers.to(saved.interrupts))
         try:
             while True:
-                with live() as show:
+                # What a tool prints must not get into the result.
+                with redirect_stdout(sys.stderr), live() as show:
                     # Async, where Ctrl-C cancels every branch at once.
                     output = asyncio.run(watch(wait_async, graph, input, THREAD, show))
                 report = Report(output, settings.task, note=note)

@@ -4,7 +4,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from supervisor_graphs.runtime.text import printable
+
+
+def as_plain_data(value: Any) -> Any:
+    """Valid JSON data, whatever a tool paused with or a schema let through."""
+    return to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="null")
 
 
 def one_line(text: object, width: int = 100) -> str:

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
+from supervisor_graphs.reports.events import as_plain_data
 from supervisor_graphs.reports.html import fragment, page
 from supervisor_graphs.reports.markdown import markdown
 from supervisor_graphs.runtime.files import as_json, write_atomically
@@ -28,7 +27,7 @@ class Report:
         data |= {"status": data.get("status") or "paused", "usage": data.get("usage") or NO_USAGE}
         if pauses := output.get("__interrupt__"):
             data["waiting"] = [{"id": pause.id, "request": pause.value} for pause in pauses]
-        self.data: dict[str, Any] = storable(to_jsonable_python(data, fallback=str))
+        self.data: dict[str, Any] = storable(as_plain_data(data))
 
     def json(self) -> str:
         return as_json(self.data)

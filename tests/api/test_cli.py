@@ -125,6 +125,7 @@ def test_the_web_is_off_unless_asked_for(endpoint, docs):
         (["run", "t"], "OPENAI_MODEL"),
         (["run", "t", "--model", "m"], "OPENAI_API_KEY"),
         (["run", "t", "--model", "m", "--base-url", "localhost:1"], "http://"),
+        (["run", "t", "--model", "m", "--base-url", "http://127.0.0.1:port/v1"], "http://host:port"),
         (["run", " ", "@"], "blank"),
         (["run", "t", "--docs", "missing", "@"], "no folder"),
         (["run", "t", "--max-turns", "3", "@"], "--max-turns"),
@@ -133,6 +134,7 @@ def test_the_web_is_off_unless_asked_for(endpoint, docs):
         (["research", "q", "@"], "--docs"),
         (["resume", "nowhere"], "no run"),
         (["diagram", "--out", "graph.gif"], ".svg"),
+        (["diagram", "--out", "missing/graph.mmd"], "missing"),
     ],
 )
 def test_bad_input_is_one_line_and_leaves_nothing(provider, tmp_path, arguments, named):
@@ -164,6 +166,38 @@ def test_resume_goes_on_after_an_outage(endpoint, tmp_path):
     assert (failed.exit_code, failed.stdout, resumed.exit_code) == (1, "coder (completed): 42\n", 0)
     assert "supervise resume run" in failed.stderr
     assert (report(tmp_path / "run")["answer"], len(report(tmp_path / "run")["results"])) == ("answer", 1)
+
+
+def test_a_model_given_to_resume_is_the_runs_model_from_then_on(endpoint):
+    endpoint.script = [Fails(404), Fails(401), finish("answer")]
+
+    supervise("run", "t", "--model", "misspelt", "--out", "run")
+    supervise("resume", "run", "--model", "right")
+    supervise("resume", "run")
+
+    assert [request["model"] for request in endpoint.requests] == ["misspelt", "right", "right"]
+
+
+def test_a_run_that_lost_its_memory_keeps_its_report(tmp_path):
+    supervise("demo", "--out", "run")
+    before = report(tmp_path / "run")
+    (tmp_path / "run/memory.sqlite").unlink()
+
+    assert (supervise("resume", "run").exit_code, report(tmp_path / "run")) == (2, before)
+
+
+def test_a_completed_run_tells_of_delegations_that_did_not_finish(endpoint):
+    endpoint.script = [delegate("coder", "add"), Fails(401), finish("a guess")]
+
+    assert "did not finish: 1 of 1" in supervise("run", "t").stderr
+
+
+def test_a_key_that_cannot_be_sent_is_refused_and_not_shown(endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "first\nsecond")
+
+    shown = supervise("run", "t")
+
+    assert (shown.exit_code, "OPENAI_API_KEY" in shown.stderr, "second" in shown.stderr) == (2, True, False)
 
 
 def test_a_base_url_that_may_hold_a_key_is_not_stored(provider, tmp_path):
@@ -231,9 +265,22 @@ def test_a_terminal_gets_live_progress_and_is_asked_to_approve(endpoint):
 
 
 OWN = """
-from supervisor_graphs import Specialist, create_supervisor
+from langgraph.types import interrupt
+from supervisor_graphs import Specialist, create_review_supervisor, create_supervisor, release_policy
 
-team = [Specialist("poet", "Writes verse")]
+print("loading")
+
+def ask():
+    print("asking")
+    return interrupt({"action_requests": ["odd"], "file": bytes([255]), "score": float("inf")})
+
+def broken(model):
+    raise RuntimeError("no database")
+
+def review(model):
+    return create_review_supervisor(model, release_policy)
+
+team = [Specialist("poet", "Writes verse", tools=[ask])]
 graph = create_supervisor("scripted", team)
 
 def build(model):
@@ -242,12 +289,40 @@ def build(model):
 
 
 @pytest.mark.parametrize("name", ["team", "graph", "build"])
-def test_a_users_own_team_runs_and_is_drawn(endpoint, tmp_path, name):
+def test_a_users_own_team_runs_and_is_drawn(endpoint, tmp_path, monkeypatch, name):
     (tmp_path / "own.py").write_text(OWN)
     endpoint.script = [delegate("poet", "write"), "a verse", {"action": "finish", "answer_from": 1}]
 
     assert supervise("run", "t", "--graph", f"own.py:{name}").stdout == "a verse\n"
+    monkeypatch.delenv("OPENAI_API_KEY")
     assert '"poet"' in supervise("diagram", "--graph", f"own.py:{name}").stdout
+
+
+def test_a_users_tool_may_print_and_pause_with_anything(endpoint, tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    endpoint.script = [delegate("poet", "write"), Says(calls=[call("ask", "{}")]), "a verse", finish("answer")]
+
+    paused = supervise("run", "t", "--graph", "own.py:team", "--out", "run", "--json")
+    resumed = supervise("resume", "run", "--answer", "go on")
+
+    assert (paused.exit_code, json.loads(paused.stdout)["waiting"][0]["request"]["score"]) == (4, None)
+    assert (resumed.stdout, "asking" in resumed.stderr, last_tool_result(endpoint)) == ("answer\n", True, "go on")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["own.py:broken"], "no database"),
+        (["own.py:review"], "a review"),
+        (["own.py:graph", "--variant", "ledger"], "variant"),
+    ],
+)
+def test_a_users_graph_that_cannot_be_run_is_bad_input(endpoint, tmp_path, arguments, named):
+    (tmp_path / "own.py").write_text(OWN)
+
+    shown = supervise("run", "t", "--out", "run", "--graph", *arguments)
+
+    assert (shown.exit_code, named in shown.stderr, (tmp_path / "run").exists()) == (2, True, False)
 
 
 def test_help_imports_neither_langgraph_nor_langchain():
