@@ -10,10 +10,11 @@ from uuid import uuid4
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, Interrupt
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from supervisor_graphs.graphs.review import ReviewGraph
-from supervisor_graphs.reports.events import one_line, what_happened
+from supervisor_graphs.reports.events import as_plain_data, one_line, what_happened
 from supervisor_graphs.reports.tags import NO_MATH, tag
 from supervisor_graphs.runtime.compiled import SupervisorGraph
 from supervisor_graphs.runtime.diagram import edges
@@ -26,7 +27,8 @@ from supervisor_graphs.state.review import ReviewDecision
 
 # The other keys are bookkeeping, or the step's events already tell of them.
 _SHOWN = ("decision", "task_ledger", "draft", "cited", "citation_error", "answer", "error", "structured_response")
-_FIELDS = {name for reply in (Decision, LeadDecision, Progress, ReviewDecision) for name in reply.model_fields}
+# Each variant's decision, under a key that only its output has.
+_DECISIONS: dict[str, type[BaseModel]] = {"ledgers": Progress, "plan": LeadDecision, "conclusion": ReviewDecision}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,7 +72,7 @@ class Step:
 
     def _shown_changes(self) -> Iterator[tuple[str, str]]:
         shown = [(key, self.changes.get(key)) for key in _SHOWN] + [("waiting", it.value) for it in self.waiting]
-        for key, value in to_jsonable_python(shown, fallback=str):
+        for key, value in as_plain_data(shown):
             for name, part in (
                 value.items() if key in ("decision", "waiting") and type(value) is dict else [(key, value)]
             ):
@@ -116,7 +118,9 @@ class Stepper:
 
     @property
     def _waiting(self) -> tuple[Interrupt, ...]:
-        return self._last.waiting if self._last else ()
+        if self._last:
+            return self._last.waiting
+        return self.graph.get_state(self.config).interrupts if self._input is None else ()
 
     def step(self) -> Step:
         if self.done:
@@ -139,8 +143,9 @@ class Stepper:
         saved = self.graph.get_state(self.config)
         if saved.next != ("validate",):
             raise InputError("A decision can be edited between the step that makes it and `validate`. Fork from there.")
-        if unknown := [name for name in fields if name not in _FIELDS]:
-            raise InputError(f"A decision has no field {unknown[0]!r}.")
+        known = next((kind for key, kind in _DECISIONS.items() if key in self.graph.output_channels), Decision)
+        if unknown := [name for name in fields if name not in known.model_fields]:
+            raise InputError(f"A decision has no field {unknown[0]!r}. It has: {', '.join(known.model_fields)}.")
         current = {} if "unreadable" in saved.values["decision"] else saved.values["decision"]
         edited = storable(to_jsonable_python({**(current if decision is None else decision), **fields}))
         decider = next(edge.source for edge in edges(self.graph.builder) if edge.target == "validate")

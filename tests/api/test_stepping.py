@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from supervisor_graphs import (
     Budget,
@@ -21,6 +22,7 @@ from supervisor_graphs.review import open_review, verify_review
 from supervisor_graphs.teams import default_team
 from supervisor_graphs.testing import ScriptedModel, delegate, finish, tool_call
 from supervisor_graphs.tools import document_tools
+from support.teams import echo, solo, thread
 
 TASK = {"task": "Do it."}
 
@@ -295,3 +297,22 @@ def test_parallel_pauses_are_answered_by_id():
     stepper.answer({pause.id: approval for pause in others})
     output = finished(stepper)
     assert (output["status"], len(output["results"]), output["usage"]["model_calls"]) == ("completed", 3, 9)
+
+
+def test_a_field_of_another_variants_decision_is_refused():
+    stepper = Stepper(solo([])[0], TASK)
+    stepper.step()
+    stepper.step()
+
+    with pytest.raises(InputError, match="next_speaker"):
+        stepper.edit(next_speaker="worker")
+
+
+def test_a_thread_that_is_already_paused_shows_what_waits():
+    graph, _ = solo([tool_call("echo"), "report"], [echo], approve=["echo"], checkpointer=InMemorySaver())
+    paused = graph.invoke(TASK, thread())
+
+    stepper = Stepper(graph, config=thread())
+
+    assert stepper.output["__interrupt__"] == paused["__interrupt__"]
+    assert stepper.answer({"decisions": [{"type": "approve"}]}).changes["results"][0]["report"] == "report"
