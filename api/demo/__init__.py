@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-DOCUMENTS = Path(__file__).parent / "documents"
+DOCUMENTS = Path(__file__).resolve().parent / "documents"
 NOTE = "This is a demo with a scripted model. The graph, the tools, the checkpoints and the checks are real."
 TASKS = {
     "one-step": "What would Orchard's Team plan cost for 14 seats, paid for a year in advance?",
