@@ -17,13 +17,16 @@ from langgraph.types import Command, Interrupt, StateSnapshot
 
 from supervisor_graphs.runtime.compiled import SupervisorGraph
 from supervisor_graphs.runtime.entry import read_input
-from supervisor_graphs.runtime.storage import Storage, open_storage
+from supervisor_graphs.runtime.storage import Storage
 from supervisor_graphs.runtime.text import describe, storable
+from supervisor_graphs.runtime.urls import require_readable
 from supervisor_graphs.state.errors import BusyError, InputError
 
 try:
     from celery import Celery
     from psycopg import OperationalError
+
+    from supervisor_graphs.runtime.postgres import PostgresStorage
 except ImportError as error:
     raise ImportError("Running on many machines needs the `celery` extra.") from error
 
@@ -54,7 +57,12 @@ class Cluster:
         self._database, self._graphs = database, dict(graphs)
 
         def carry_on(run_id: str) -> None:
-            self._carry_on(run_id)
+            try:
+                self._carry_on(run_id)
+            except OperationalError as error:
+                # Celery logs a retry below its default level, and a wrong password would never be seen.
+                log.warning("Run %r waits for its database: %s", run_id, describe(error))
+                raise
 
         self.task = self.app.task(
             carry_on,
@@ -73,8 +81,10 @@ class Cluster:
         """Queues a run and returns its id. Submitting the same thing under the same `run_id` again adds no run."""
         read_input(input, self._graph(graph).builder.limits)
         start = _as_json({"graph": graph, "input": dict(input)})
-        with open_storage(self._database) as storage:
-            run = _Run(storage, run_id or uuid4().hex)
+        run_id = uuid4().hex if run_id is None else run_id
+        # In turn, or two callers could both find an id free, and one would get the other's result.
+        with PostgresStorage(self._database) as storage, storage.in_turn(f"\0start {run_id!r}"):
+            run = _Run(storage, run_id)
             if not (requests := run.requests()) and storage.get_tuple(run.config) is None:
                 run.add(start)
             elif not requests or requests[0].body != start:
@@ -84,12 +94,12 @@ class Cluster:
 
     def status(self, run_id: str) -> dict[str, Any]:
         """The output so far. Until the run ends, its `status` is `queued`, `running`, `paused` or `error`."""
-        with open_storage(self._database) as storage:
+        with PostgresStorage(self._database) as storage:
             return self._status(_Run(storage, run_id))
 
     def answer(self, run_id: str, answers: Mapping[str, Any]) -> None:
         """Answers pauses, by the ids that `status` lists under `waiting`."""
-        with open_storage(self._database) as storage:
+        with PostgresStorage(self._database) as storage:
             run = _Run(storage, run_id)
             waiting = [pause["id"] for pause in self._status(run)["waiting"]]
             if not answers or not set(answers) <= set(waiting):
@@ -99,7 +109,7 @@ class Cluster:
 
     def resume(self, run_id: str) -> None:
         """Carries a run on after an `error`, a provider's outage, or a message that the broker lost."""
-        with open_storage(self._database) as storage:
+        with PostgresStorage(self._database) as storage:
             run = _Run(storage, run_id)
             if self._status(run)["status"] in ("error", "failed"):
                 run.add({})
@@ -124,9 +134,10 @@ class Cluster:
 
     def _carry_on(self, run_id: str) -> None:
         # The graph claims its thread only while it runs. This claim also covers reading and closing the requests.
-        with open_storage(self._database) as storage, storage.claim(f"\0requests {run_id}"):
+        with PostgresStorage(self._database) as storage, storage.claim(f"\0requests {run_id}"):
             run = _Run(storage, run_id)
-            requests = run.requests()
+            if not (requests := run.requests()):
+                log.warning("There is no run %r in %s. Do callers use the same database?", run_id, storage.name)
             if not (due := [request for request in requests if request.is_open]):
                 return
             failure = None
@@ -185,6 +196,10 @@ class _Run:
     storage: Storage
     id: str
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.id, str) and self.id and self.id.isprintable()):
+            raise InputError(f"A run's id is a string of printable text, not {self.id!r}.")
+
     @property
     def config(self) -> RunnableConfig:
         return {"configurable": {"thread_id": self.id}}
@@ -228,6 +243,8 @@ def _as_json(value: dict[str, Any]) -> Any:
 
 
 def _new_app(broker: str, takeover: float) -> "Celery":
+    for alternative in broker.split(";"):
+        require_readable(alternative, "The broker's URL")
     app = Celery("supervisor_graphs", broker=broker, set_as_current=False)
     app.conf.worker_prefetch_multiplier = 1
     # Redis hands a message on once it has been unacknowledged this long. If its run is alive, that does no harm.

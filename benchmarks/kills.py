@@ -43,7 +43,7 @@ def trial(run, kills, unkilled):
             if not lives[-1].was_killed:
                 break
     calls, ending = [call for life in lives for call in life.calls], lives[-1].ending
-    found = sorted({*repeats(lives), *(outcome(run, lives, unkilled) if ending else ["it did not finish"])})
+    found = sorted({*repeats(lives), *unfinished(lives), *(outcome(run, lives, unkilled) if ending else ())})
     counts = (
         1,
         len(lives) - 1,
@@ -52,6 +52,12 @@ def trial(run, kills, unkilled):
         len(found),
     )
     return dict(zip(COLUMNS, counts, strict=True)), found
+
+
+def unfinished(lives):
+    yield from (f"it raised an error\n{life.crash}" for life in lives if life.crash)
+    if not (lives[-1].ending or lives[-1].crash):
+        yield "it did not finish"
 
 
 def repeats(lives):

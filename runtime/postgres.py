@@ -58,14 +58,22 @@ class PostgresStorage(Storage, PostgresSaver):
             self._session = session = _Session(settings)
             super().__init__(session.connection)
             try:
-                # Polled, since a blocked lock call would deadlock with the other side's CREATE INDEX CONCURRENTLY.
-                while not session.lock(_SETUP):
-                    time.sleep(0.01)
-                self.setup()
-                session.unlock(_SETUP)
+                with self.in_turn(_SETUP):
+                    self.setup()
             except BaseException:
                 self.close()
                 raise
+
+    @contextmanager
+    def in_turn(self, name: str) -> Iterator[None]:
+        """Waits until no other connection is inside under this name."""
+        # Polled, since a blocked lock call would deadlock with the other side's CREATE INDEX CONCURRENTLY.
+        while not self._session.lock(name):
+            time.sleep(0.01)
+        try:
+            yield
+        finally:
+            self._session.unlock(name)
 
     @contextmanager
     def claim(self, thread_id: str) -> Iterator[None]:

@@ -21,6 +21,8 @@ CASES = ("one-step", "research", "ledger", "review", "nested")
 TASK = "Count the stock"
 APPROVE = {"decisions": [{"type": "approve"}]}
 THREAD = {"configurable": {"thread_id": "run"}}
+PATIENCE = 300
+"""Seconds after which a wait is taken for a hang. Long, since a busy machine is no fault."""
 
 
 def unwatched(kind, what, work):

@@ -15,6 +15,7 @@ from functools import partial, wraps
 from pathlib import Path
 
 from durability import cases
+from durability.cases import PATIENCE
 from langgraph.config import get_config
 from langgraph.types import Command
 
@@ -45,9 +46,7 @@ class Run:
         log = self.directory / "log"
         if (child := os.fork()) == 0:
             try:
-                _Process(self, kill, log).carry_on()
-            except BaseException:
-                traceback.print_exc()
+                _Process(self, kill, log).live()
             finally:
                 os._exit(0)
         _, status = os.waitpid(child, 0)
@@ -83,6 +82,10 @@ class Life:
     def ending(self):
         return next((event for event in self.events if "output" in event), None)
 
+    @property
+    def crash(self):
+        return "".join(event.get("crash", "") for event in self.events)
+
 
 class _Process:
     def __init__(self, run, kill, log):
@@ -90,9 +93,15 @@ class _Process:
         self.log = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
         self.counts = {kind: itertools.count() for kind in ("write", "model", "tool")}
 
-    def carry_on(self):
+    def live(self):
+        try:
+            self._carry_on()
+        except BaseException:
+            self._note(crash=traceback.format_exc())
+
+    def _carry_on(self):
         run, (kind, when) = self.run, self.kill
-        signal.alarm(120)  # A hang ends as a run with no output.
+        signal.alarm(PATIENCE)  # A hang ends as a run with no output.
         if kind == "time":
             threading.Timer(when, _die).start()
         with open_storage(run.database) as storage:

@@ -5,8 +5,11 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,15 +18,17 @@ pytest.importorskip("celery")
 pytest.importorskip("langgraph.checkpoint.postgres")
 
 from celery import Celery
-from durability.cases import APPROVE, TASK, build, comparable
+from durability.cases import APPROVE, PATIENCE, TASK, build, comparable
 from durability.worker import make_cluster
+from psycopg import OperationalError
 from redis import Redis
 
 from supervisor_graphs import InputError
 from supervisor_graphs.distributed import MAX_ATTEMPTS, Cluster
 from supervisor_graphs.runtime.postgres import PostgresStorage
 from support import services
-from support.services import wait_until
+
+wait_until = partial(services.wait_until, seconds=PATIENCE)
 
 
 class Site:
@@ -53,7 +58,7 @@ class Site:
             status = self.cluster.status(run)
             return status["status"] not in ("queued", "running") and status
 
-        return wait_until(look, 300)
+        return wait_until(look)
 
     def deliver_again(self, run):
         """Sends a run's message twice more, and waits until the workers have dealt with every message."""
@@ -175,7 +180,7 @@ def test_a_run_outlasts_its_database(site, postgres_server):
 def test_100_runs_finish_though_a_worker_is_killed(site):
     (hold := site.folder / "hold job-10").touch()
     runs = [site.cluster.submit("one-step", {"task": TASK}, run_id=f"job-{number}") for number in range(100)]
-    victim = wait_until(lambda: site.calls("job-10", "tool"), 300)[0]["worker"]
+    victim = wait_until(lambda: site.calls("job-10", "tool"))[0]["worker"]
     site.kill_worker(victim)
     hold.unlink()
 
@@ -207,6 +212,30 @@ def test_an_answer_is_not_used_again_by_the_worker_that_takes_over(postgres_serv
     assert [pause["value"] for pause in cluster.status(run)["waiting"]] == ["Second?"]
 
 
+def test_of_two_callers_that_race_for_an_id_one_is_refused(postgres_server, tmp_path, monkeypatch):
+    cluster = make_cluster("memory://", postgres_server.new_database(), tmp_path)
+    save, both_found_it_free = PostgresStorage.put, threading.Barrier(2)
+
+    def save_late(*arguments):
+        with suppress(threading.BrokenBarrierError):
+            both_found_it_free.wait(1)
+        return save(*arguments)
+
+    monkeypatch.setattr(PostgresStorage, "put", save_late)
+    with ThreadPoolExecutor(2) as pool:
+        submitted = [pool.submit(cluster.submit, "one-step", {"task": task}, run_id="one") for task in "ab"]
+    assert {type(future.exception()) for future in submitted} == {type(None), InputError}
+
+
+def test_a_worker_on_the_wrong_database_says_so(postgres_server, tmp_path, caplog):
+    database = postgres_server.new_database()
+    make_cluster("memory://", database, tmp_path).task("stray")
+    assert "There is no run 'stray' in postgresql://" in caplog.text
+    with pytest.raises(OperationalError):
+        make_cluster("memory://", f"{database}_absent", tmp_path).task("stray")
+    assert "Run 'stray' waits for its database" in caplog.text and "does not exist" in caplog.text
+
+
 def test_bad_requests_are_refused_before_they_are_queued(postgres_server):
     app = Celery(broker="memory://", set_as_current=False)
     cluster = Cluster(app, postgres_server.new_database(), {"team": build("one-step", None)})
@@ -217,6 +246,10 @@ def test_bad_requests_are_refused_before_they_are_queued(postgres_server):
         (lambda: cluster.submit("team", {"task": " "}), "blank"),
         (lambda: cluster.submit("team", {"task": TASK, "extra": object()}), "plain JSON"),
         (lambda: cluster.submit("team", {"task": "Another"}, run_id="taken"), "taken"),
+        (lambda: cluster.submit("team", {"task": TASK}, run_id=17), "printable text, not 17"),
+        (lambda: cluster.submit("team", {"task": TASK}, run_id=""), "printable text"),
+        (lambda: cluster.status("a\0"), "printable text"),
+        (lambda: Cluster("redis://:hunter2/x@127.0.0.1", "postgresql://127.0.0.1/other", {}), "^The broker's URL"),
         (lambda: cluster.status("unknown"), "no run"),
         (lambda: cluster.answer("taken", {}), "Waiting now: none"),
         (lambda: Cluster(app, "runs.sqlite", {}), "postgresql://"),

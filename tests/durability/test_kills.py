@@ -36,6 +36,18 @@ def test_the_checks_fail_where_checkpoints_are_saved_only_on_exit():
     assert "a finished model call ran again" in done.stdout
 
 
+@pytest.fixture
+def checks(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return runpy.run_path(str(KILLS))
+
+
+def test_a_run_that_raises_or_hangs_is_a_fault(checks):
+    counts, [fault] = checks["trial"](Run("one-step", "invoke", -1, None, Path()), [], None)
+    assert counts["faults"] == 1 and "InputError: model_calls must be" in fault
+    assert [*checks["unfinished"]([Life(False, [], set())])] == ["it did not finish"]
+
+
 def call(name, key=None, branch=()):
     return {"kind": "model", "name": name, "key": key or name, "branch": branch}
 
@@ -60,9 +72,7 @@ def ending(calls, **output):
         ([call("a")], [], [ending(1, stop_reason="max-model-calls")], 3, "it stopped with budget left"),
     ],
 )
-def test_each_check_finds_its_fault(killed, saved, resumed, budget, fault, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    checks = runpy.run_path(str(KILLS))
+def test_each_check_finds_its_fault(killed, saved, resumed, budget, fault, checks):
     run, unkilled = (
         Run("one-step", "invoke", budget, None, Path()),
         Life(False, [call("a"), call("b"), ending(2)], set()),

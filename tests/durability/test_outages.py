@@ -49,10 +49,11 @@ class Outage:
 
 
 @pytest.mark.parametrize("case", IN_A_SPECIALIST)
-def test_a_locked_database(case, run, tmp_path, monkeypatch):
-    monkeypatch.setattr("supervisor_graphs.runtime.storage.LOCK_PATIENCE", 0.01)
+def test_a_locked_database(case, run, tmp_path):
     other = sqlite3.connect(tmp_path / "db", timeout=60, check_same_thread=False)
     with closing(other), open_storage(tmp_path / "db") as storage:
+        # Only here: a review's own database has writers that rightly wait for each other.
+        storage.conn.execute("PRAGMA busy_timeout = 10")
         outage = Outage(case, storage, tmp_path, IN_A_SPECIALIST[case], lambda: other.execute("BEGIN IMMEDIATE"))
         outage.fails(run, sqlite3.OperationalError, "database is locked")
         other.rollback()

@@ -5,7 +5,7 @@ import os
 import signal
 from pathlib import Path
 
-from durability.cases import CASES, build
+from durability.cases import CASES, PATIENCE, build
 from langgraph.config import get_config
 from langgraph.types import interrupt
 
@@ -21,7 +21,7 @@ def make_cluster(broker, database, folder):
         with Path(folder, "calls").open("a") as log:
             log.write(json.dumps({"run": run, "kind": kind, "key": idempotency_key(), "worker": os.getpgrp()}) + "\n")
         if kind == "tool":
-            wait_until(lambda: not Path(folder, f"hold {run}").exists())
+            wait_until(lambda: not Path(folder, f"hold {run}").exists(), PATIENCE)
         if Path(folder, f"fail {run}").exists():
             raise RuntimeError("The provider is down.")
         if Path(folder, f"crash {run}").exists():
