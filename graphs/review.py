@@ -58,7 +58,7 @@ def create_review_supervisor(
     templates = Prompts(("review_supervisor", "review_role"), prompts)
     steps = Review(desk, Model(model), templates)
     # A role is never retried behind the supervisor's back.
-    roles = Roles(desk, {role: Model(role_models.get(role, model), retries=0) for role in names}, templates)
+    roles = Roles(desk, {role: Model(role_models.get(role, model), one_request=True) for role in names}, templates)
 
     graph = ReviewBuilder(ReviewState, input_schema=ReviewInput, output_schema=ReviewOutput)
     graph.desk = desk

@@ -107,7 +107,7 @@ async def run_graph(graph: Runnable[Any, Any], instruction: str, max_tool_calls:
     except (OverBudget, GraphRecursionError) as error:
         cause = str(error)
     except OWN_ERRORS as error:
-        if passes_up(error):
+        if passes_up(error, io.checkpointer):
             raise
         status, cause = "failed", describe(error)
     return Outcome(status, storable(observer.last_text), cause, observer.tool_calls, meter.usage)

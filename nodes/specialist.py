@@ -141,7 +141,7 @@ class ToolLoop:
             # A timer may fire a moment early, which must not leave time for another call.
             outcome = _failure("Abandoned: time is up.") | {"seconds": timeout + 1e-6}
         except OWN_ERRORS as error:
-            if passes_up(error):
+            if passes_up(error, io.checkpointer):
                 raise
             outcome = _failure(note + describe(error))
         return outcome | {"usage": meter.usage} if meter.usage["model_calls"] else outcome

@@ -23,6 +23,7 @@ from supervisor_graphs.runtime.meter import OverBudget, reserve, seconds_left, s
 from supervisor_graphs.runtime.parsing import without_reasoning
 from supervisor_graphs.runtime.text import describe, storable
 from supervisor_graphs.runtime.waiting import Overtime
+from supervisor_graphs.state.errors import InputError
 from supervisor_graphs.state.records import UNREPORTED_CALL, Stop, Usage, add_usage, stop
 from supervisor_graphs.state.team import ModelLike
 
@@ -59,17 +60,12 @@ class Response:
 
 
 class Model:
-    def __init__(self, model: ModelLike, tools: Sequence[BaseTool] = (), *, retries: int | None = None) -> None:
-        chat: Any = providers.chat_model(model)
-        self._takes_schema = providers.speaks_openai(chat)
-        if self._takes_schema:
-            retries = chat.max_retries if retries is None else retries
-            chat = providers.with_safe_defaults(chat)
-        self._retries = RETRIES if retries is None else retries
-        self._secrets = [value.get_secret_value() for value in vars(chat).values() if isinstance(value, SecretStr)]
-        # LangChain would run a sync-only model on the loop's small shared pool, which queues a fan-out.
-        self._is_async = getattr(type(chat), "_agenerate", None) not in _BORROWED_ASYNC
-        self._runnable = _bind(chat, tools) if tools else chat
+    def __init__(self, model: ModelLike, tools: Sequence[BaseTool] = (), *, one_request: bool = False) -> None:
+        self._clients = [
+            _Client(choice, tools, one_request) for choice in providers.choices(providers.chat_model(model))
+        ]
+        if one_request and len(self._clients) > 1:
+            raise InputError("A review's role makes one request for each attempt, so its model cannot have fallbacks.")
 
     async def ask(
         self,
@@ -80,8 +76,44 @@ class Model:
         timeout: float | None = None,
     ) -> Response:
         deadline = None if timeout is None else time.monotonic() + timeout
-        options = {"response_format": schema} if schema and self._takes_schema else {}
         spent: list[Usage] = []
+        causes = []
+        for client in self._clients:
+            outcome = await client.ask(io, messages, schema, deadline, spent)
+            if isinstance(outcome, Response):
+                return outcome
+            causes.append(describe(outcome, client.secrets))
+            if not isinstance(outcome, client.falls_back_on):
+                break
+        return _no_reply(spent, stop("failed", "model-error", " Then its fallback: ".join(causes)))
+
+
+class _Client:
+    def __init__(self, choice: providers.Choice, tools: Sequence[BaseTool], one_request: bool) -> None:
+        chat, bindings, self.falls_back_on = choice
+        self._takes_schema, retries = providers.speaks_openai(chat), RETRIES
+        if self._takes_schema:
+            retries = RETRIES if chat.max_retries is None else chat.max_retries
+            chat = providers.with_safe_defaults(chat)
+        self._retries = 0 if one_request else retries
+        self.secrets = [value.get_secret_value() for value in vars(chat).values() if isinstance(value, SecretStr)]
+        # LangChain would run a sync-only model on the loop's small shared pool, which queues a fan-out.
+        self._is_async = getattr(type(chat), "_agenerate", None) not in _BORROWED_ASYNC
+        self._runnable = _bind(chat, tools) if tools else chat
+        for binding in bindings:
+            options = {name: value for name, value in binding.kwargs.items() if name != "tools" or not tools}
+            self._runnable = binding.model_copy(update={"bound": self._runnable, "kwargs": options})
+
+    async def ask(
+        self,
+        io: IO,
+        messages: Sequence[BaseMessage],
+        schema: dict[str, Any] | None,
+        deadline: float | None,
+        spent: list[Usage],
+    ) -> Response | BaseException:
+        """Adds each request's cost to `spent`. Returns the last error where no request was answered."""
+        options = {"response_format": schema} if schema and self._takes_schema else {}
         retries = 0
         while True:
             try:
@@ -103,7 +135,7 @@ class Model:
                 continue
             pause = self._pause(outcome, retries)
             if pause is None or (deadline is not None and time.monotonic() + pause >= deadline):
-                return _no_reply(spent, stop("failed", "model-error", describe(outcome, self._secrets)))
+                return outcome
             if (left := seconds_left(io.scope.meters)) is not None:
                 pause = max(0.0, min(pause, left))
             await io.wait(partial(time.sleep, pause), partial(asyncio.sleep, pause))
@@ -117,7 +149,7 @@ class Model:
         try:
             reply = await io.wait(partial(self._runnable.invoke, messages, config, **options), native, timeout)
         except OWN_ERRORS as error:
-            if passes_up(error):
+            if passes_up(error, io.checkpointer):
                 raise
             return providers.reply_within(error) or error
         return reply if isinstance(reply, AIMessage) else AIMessage(getattr(reply, "content", reply))

@@ -2,16 +2,17 @@
 
 import contextlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableWithFallbacks
+from langchain_core.runnables.retry import RunnableRetry
 from pydantic import ValidationError
 
 from supervisor_graphs.state.errors import InputError
@@ -21,9 +22,22 @@ TIMEOUT = 300.0
 _UNFINISHED = {
     "length": "it was cut off at the model's length limit",
     "max_tokens": "it was cut off at the model's length limit",
-    "content_filter": "the provider's content filter stopped it",
+    "model_context_window_exceeded": "it was cut off at the end of the model's context window",
     "refusal": "the model refused",
+    **dict.fromkeys(("error", "abort"), "the provider broke it off"),
+    **dict.fromkeys(
+        ("content_filter", "content_filtered", "guardrail_intervened", "safety", "recitation", "prohibited_content"),
+        "the provider's content filter stopped it",
+    ),
 }
+
+
+class Choice(NamedTuple):
+    """A chat model, with what LangChain's wrappers had put around it."""
+
+    chat: Any
+    bindings: tuple[RunnableBinding[Any, Any], ...] = ()
+    falls_back_on: tuple[type[BaseException], ...] = ()
 
 
 def chat_model(model: ModelLike, **options: Any) -> BaseChatModel:
@@ -35,6 +49,20 @@ def chat_model(model: ModelLike, **options: Any) -> BaseChatModel:
     if not isinstance(model, Runnable):
         raise InputError(f"A model is a LangChain chat model or a name, not {type(model).__name__}.")
     return model
+
+
+def choices(model: Runnable[Any, Any]) -> Iterator[Choice]:
+    """The model and its fallbacks, unwrapped, so that each can be given safe defaults and each request counted."""
+    match model:
+        case RunnableRetry():
+            raise InputError("with_retry() would hide requests from the budget. Pass the model: it is retried anyway.")
+        case RunnableWithFallbacks():
+            for choice in (choice for each in model.runnables for choice in choices(each)):
+                yield choice._replace(falls_back_on=(*choice.falls_back_on, *model.exceptions_to_handle))
+        case RunnableBinding():
+            yield from (choice._replace(bindings=(*choice.bindings, model)) for choice in choices(model.bound))
+        case _:
+            yield Choice(model)
 
 
 def speaks_openai(model: object) -> bool:
@@ -104,13 +132,13 @@ def why_unfinished(message: AIMessage) -> str | None:
     refusals = [block["refusal"] for block in blocks if isinstance(block, dict) and block.get("refusal")]
     if refusal := message.additional_kwargs.get("refusal") or "".join(refusals):
         return f"the model refused: {refusal}"
-    for key in ("normalized_finish_reason", "finish_reason", "stop_reason", "done_reason"):
+    for key in ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason"):
         if reason := _UNFINISHED.get(str(message.response_metadata.get(key)).lower()):
             return reason
     return None
 
 
-def strict_format(schema: Mapping[str, Any], **choices: Sequence[str]) -> dict[str, Any]:
+def strict_format(schema: Mapping[str, Any], **enums: Sequence[str]) -> dict[str, Any]:
     """A reply's JSON schema as OpenAI's strict mode wants it: closed, with every field required and no defaults.
 
     A field marked `choices` becomes an enum of the values given here under that name.
@@ -120,7 +148,7 @@ def strict_format(schema: Mapping[str, Any], **choices: Sequence[str]) -> dict[s
         if "$ref" in node:
             return tighten(schema["$defs"][node["$ref"].rpartition("/")[2]])
         tight = {key: node[key] for key in ("type", "enum") if key in node}
-        if values := choices.get(node.get("choices", "")):
+        if values := enums.get(node.get("choices", "")):
             tight["enum"] = list(values)
         if "anyOf" in node:
             tight["anyOf"] = [tighten(option) for option in node["anyOf"]]

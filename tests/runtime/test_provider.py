@@ -7,11 +7,13 @@ from pydantic import BaseModel
 
 from supervisor_graphs import (
     Budget,
+    InputError,
     Specialist,
     create_ledger_supervisor,
     create_research_supervisor,
     create_supervisor,
 )
+from supervisor_graphs.runtime.models import Model
 from supervisor_graphs.testing import delegate, finish
 from support.provider import KEY, SILENCE, Fails, Says, call
 from support.teams import TASK, done, echo, ending, progress, spawn
@@ -199,3 +201,46 @@ def test_retries_spend_the_budget_and_follow_the_clients_setting(provider):
     result = graph_on(provider, provider.model(max_retries=9), budget=Budget(model_calls=5)).invoke(TASK)
 
     assert (result["stop_reason"], len(provider.requests)) == ("max-model-calls", 5)
+
+
+WRAPPERS = {
+    "bind": lambda model: model.bind(seed=7),
+    "with_config": lambda model: model.bind(seed=7).with_config(tags=["mine"]),
+    "with_fallbacks": lambda model: model.with_fallbacks([model], exceptions_to_handle=(KeyError,)).bind(seed=7),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_wrapped_client_keeps_its_options_and_gets_the_safe_defaults(run, provider, wrapper):
+    provider.script = [DELEGATE, "report", *[Fails(500, f"about {KEY}")] * 3]
+
+    result = run(graph_on(provider, WRAPPERS[wrapper](provider.model())), TASK)
+
+    assert (result["stop_reason"], result["usage"]["model_calls"]) == ("model-error", 5)
+    assert [request["seed"] for request in provider.requests] == [7] * 5
+    assert "response_format" in provider.requests[0] and "tools" in provider.requests[1]
+    assert "about [redacted]" in result["error"]
+
+
+@pytest.mark.parametrize(("budget", "reason"), [(3, "max-model-calls"), (4, "completed")])
+def test_a_fallback_takes_over_within_the_budget(run, provider, budget, reason):
+    provider.script = lambda request: finish("answer") if "seed" in request else Fails(500)
+    model = provider.model().with_fallbacks([provider.model(seed=1)])
+
+    result = run(graph_on(provider, model, budget=Budget(model_calls=budget)), TASK)
+
+    assert (result["stop_reason"], result["usage"]["model_calls"], len(provider.requests)) == (reason, budget, budget)
+
+
+def test_wrappers_that_would_hide_requests_are_refused(provider):
+    with pytest.raises(InputError, match="with_retry"):
+        graph_on(provider, provider.model().with_retry())
+    with pytest.raises(InputError, match="fallbacks"):
+        Model(provider.model().with_fallbacks([provider.model()]), one_request=True)
+
+
+@pytest.mark.parametrize("reason", ["error", "abort", "model_context_window_exceeded", "SAFETY"])
+def test_a_report_that_the_provider_broke_off_is_not_complete(provider, reason):
+    provider.script = [DELEGATE, Says("half a rep", finish=reason), finish("answer")]
+
+    assert graph_on(provider).invoke(TASK)["results"][0]["status"] == "failed"
