@@ -124,9 +124,12 @@ class Orchestrator(TeamSupervising[LedgerState]):
             "stopped": (cap and cap["error"]) or "",
         }
         answer, update = await self.write(state, io, "final_answer", variables, partial(_read_answer, state))
+        rejected = update.get("rejected") or rejections(state)
         if cap:
             # One call only. If it fails, the results stand in for the answer and the cap is still the reason.
             update = {"usage": update["usage"]}
+        if rejected and (cap or answer):
+            update["rejected_answers"] = rejected
         return update | ({"draft": answer} if answer else {})
 
     def conclude(self, state: LedgerState) -> Ending:
@@ -135,7 +138,7 @@ class Orchestrator(TeamSupervising[LedgerState]):
         if answer is None and ended["status"] == "partial":
             found = summarise(state["results"]) or "No worker had reported."
             answer = f"No final answer was written. {ended['error']}\n\n{found}"
-        return Ending(ended, answer)
+        return Ending(ended, answer, {"last_rejected": [*(state.get("rejected_answers") or ()), *rejections(state)]})
 
 
 def _read_answer(state: LedgerState, text: str) -> str:

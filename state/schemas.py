@@ -30,6 +30,8 @@ class Output(TypedDict):
 class Run(TypedDict):
     format: int
     id: str
+    nodes: list[str]
+    """Of the graph that began it. LangGraph would drop a step that is due at a node that is gone, and say nothing."""
 
 
 class Exchange(TypedDict):
@@ -98,6 +100,8 @@ class Ledger(TypedDict):
 class LedgerOutput(Output):
     task_ledger: Annotated[str, LATEST]
     ledgers: Annotated[list[Ledger], APPENDED]
+    last_rejected: list[Rejection]
+    """The unusable replies that came after the last ledger."""
 
 
 class LedgerState(State, LedgerOutput):
@@ -106,4 +110,5 @@ class LedgerState(State, LedgerOutput):
     replans: int
     history_start: int
     """How many results came before the latest plan."""
+    rejected_answers: NotRequired[list[Rejection] | None]
     draft: Annotated[str, LATEST]

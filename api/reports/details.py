@@ -8,7 +8,7 @@ from supervisor_graphs.reports.charts import MOST_ROWS
 from supervisor_graphs.reports.events import one_line
 from supervisor_graphs.reports.tags import Html, as_code, aside, badge, counted, seconds, section, tag, verbatim
 from supervisor_graphs.reports.turns import Turn, turns
-from supervisor_graphs.state.records import Result
+from supervisor_graphs.state.records import Rejection, Result
 from supervisor_graphs.state.review import Accepted, Attempted, Decided
 from supervisor_graphs.state.schemas import Round
 
@@ -57,15 +57,20 @@ def plan(rounds: Sequence[Round]) -> Html:
 
 def ledgers(data: dict[str, Any]) -> Html:
     is_short = len(data["results"]) <= MOST_ROWS
-    return section("Turn by turn", (_turn(turn, is_short) for turn in turns(data["ledgers"], data["results"])))
+    cards = [_turn(turn, is_short) for turn in turns(data["ledgers"], data["results"])]
+    if rejected := data.get("last_rejected"):
+        cards.append(_card([tag("b", "At the end")], _rejections(rejected), is_open=True))
+    return section("Turn by turn", cards)
+
+
+def _rejections(rejected: Sequence[Rejection]) -> list[object]:
+    return [verbatim(rejection["reply"], f"Rejected: {rejection['reason']}") for rejection in rejected]
 
 
 def _turn(turn: Turn, is_open: bool) -> Html:
     ledger, record = turn.ledger, turn.result
     title: list[object] = [tag("b", turn.title)]
-    body: list[object] = [
-        verbatim(rejection["reply"], f"Rejected: {rejection['reason']}") for rejection in ledger["rejected"]
-    ]
+    body = _rejections(ledger["rejected"])
     if turn.changes is not None:
         marks = {"+": "good", "-": "bad"}
         lines = (tag("div", line, cls=marks.get(line[0])) for line in turn.changes.split("\n"))

@@ -85,7 +85,7 @@ def _sections(data: dict[str, Any]) -> Iterator[object]:
         yield charts.tokens_by_agent(results, total, "lead and citation" if "plan" in data else "supervisor")
     if data.get("plan"):
         yield details.plan(data["plan"])
-    if data.get("ledgers"):
+    if data.get("ledgers") or data.get("last_rejected"):
         yield details.ledgers(data)
     elif data.get("history"):
         yield details.evidence_chain(data)

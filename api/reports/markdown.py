@@ -6,7 +6,7 @@ from typing import Any
 
 from supervisor_graphs.reports.turns import turns
 from supervisor_graphs.runtime.markdown import fenced, inline, quote, table, usage_table
-from supervisor_graphs.state.records import Result
+from supervisor_graphs.state.records import Rejection, Result
 
 
 def markdown(data: dict[str, Any]) -> str:
@@ -33,7 +33,7 @@ def _sections(data: dict[str, Any]) -> Iterator[str]:
             for subtask in round["subtasks"]
         )
         yield f"## Plan\n\n{table(['Round', 'Objective', 'Tools', 'Run'], rows)}"
-    if data.get("ledgers"):
+    if data.get("ledgers") or data.get("last_rejected"):
         yield from _ledgers(data)
     elif data["results"]:
         yield "## Results"
@@ -46,14 +46,20 @@ def _ledgers(data: dict[str, Any]) -> Iterator[str]:
     yield "## Turn by turn"
     for turn in turns(data["ledgers"], data["results"]):
         yield f"### {turn.title}"
-        for rejection in turn.ledger["rejected"]:
-            yield f"A reply was rejected: {inline(rejection['reason'])}\n\n{fenced(rejection['reply'])}"
+        yield from map(_rejection, turn.ledger["rejected"])
         if turn.changes is not None:
             yield f"What changed:\n\n{fenced(turn.changes, 'diff')}\n\nThe new ledger:"
         if turn.ledger["kind"] == "task":
             yield quote(turn.ledger["text"])
         if turn.result:
             yield f"**{inline(turn.result['agent'])}**: {turn.result['status']}. {_result(turn.result)}"
+    if rejected := data.get("last_rejected"):
+        yield "### At the end"
+        yield from map(_rejection, rejected)
+
+
+def _rejection(rejection: Rejection) -> str:
+    return f"A reply was rejected: {inline(rejection['reason'])}\n\n{fenced(rejection['reply'])}"
 
 
 def _result(result: Result) -> str:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from langchain_core.exceptions import ModelAuthenticationError
 from langgraph.checkpoint.memory import InMemorySaver
 
-from supervisor_graphs import Budget, Specialist, create_ledger_supervisor, create_research_supervisor
+from supervisor_graphs import Budget, Report, Specialist, create_ledger_supervisor, create_research_supervisor
 from supervisor_graphs.testing import ScriptedModel
 from support.teams import TASK, above, between, done, ending, progress, solo, spawn, thread
 
@@ -246,3 +246,23 @@ def test_counters_and_endings_match_an_independent_model(moves, failing, thresho
     assert [r["status"] for r in result["results"]] == [
         "failed" if n in failing else "completed" for n in range(1, runs + 1)
     ]
+
+
+@pytest.mark.parametrize(
+    ("script", "rejected"),
+    [
+        (["plan", COMPLETE, "answer"], []),
+        (["plan", COMPLETE, '{"answer_from": 7}', "answer"], ['{"answer_from": 7}']),
+        (["plan", COMPLETE, " ", '{"answer_from": 7}'], [" ", '{"answer_from": 7}']),
+        (["plan", progress(), "report", '{"answer_from": 7}'], ['{"answer_from": 7}']),
+        (["", " "], ["", " "]),
+    ],
+)
+def test_replies_rejected_after_the_last_ledger_are_in_the_output_and_reports(script, rejected):
+    graph = create_ledger_supervisor(ScriptedModel(script), [Specialist("worker", "Works")], max_turns=1)
+
+    result = graph.invoke(TASK)
+
+    assert [rejection["reply"] for rejection in result["last_rejected"]] == rejected
+    report = Report(result)
+    assert report.markdown().count("A reply was rejected") == report.html().count("Rejected: ") == len(rejected)
