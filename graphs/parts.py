@@ -25,7 +25,8 @@ def start(steps: Supervising[Any], state: type, output: type, *nodes: str) -> Bu
     """A graph with `intake`, the steps named, and `publish`. The first step named follows `intake`."""
     graph = Builder(state, input_schema=Input, output_schema=output)
     graph.limits = steps.limits
-    for node in ("intake", *nodes, *(["structure"] if steps.response_format else []), "publish"):
+    graph.add_node("intake", Node(partial(steps.intake, graph.nodes)))
+    for node in (*nodes, *(["structure"] if steps.response_format else []), "publish"):
         graph.add_node(node, Node(getattr(steps, node)))
     graph.add_edge(START, "intake")
     graph.add_edge("intake", nodes[0])
@@ -82,6 +83,7 @@ def _put_to_work(
     member: Specialist, steps: TeamSupervising[Any], model: ModelLike, max_tool_calls: int
 ) -> tuple[Runnable[Any, Any], Work]:
     if (own := member.graph) is not None:
+        _check_graph(member)
         return own, lambda instruction, io: run_graph(own, instruction, max_tool_calls, io)
     loop = ToolLoop(
         member.model or model,
@@ -98,3 +100,13 @@ def _put_to_work(
     return subgraph, lambda instruction, io: run_tool_loop(
         subgraph, {"kind": "brief", "variables": {"instruction": instruction}}, io
     )
+
+
+def _check_graph(member: Specialist) -> None:
+    is_ours, saver = isinstance(member.graph, SupervisorGraph), getattr(member.graph, "checkpointer", None)
+    if saver is True:
+        raise InputError(f"With checkpointer=True, {member.name!r} would remember earlier briefs. Leave it out.")
+    if is_ours and saver is False:
+        raise InputError(f"{member.name!r} is saved with the team above it. Leave out its checkpointer=False.")
+    if is_ours and member.max_tool_calls is not None:
+        raise InputError(f"{member.name!r} is a team. Give max_tool_calls to its own builder.")

@@ -2,7 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, Generic, TypeVar
 from uuid import uuid4
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from supervisor_graphs.nodes.delegation import log
 from supervisor_graphs.nodes.publishing import Ending, publish
+from supervisor_graphs.nodes.structuring import ResponseFormat
 from supervisor_graphs.prompts import Prompts, elements
 from supervisor_graphs.runtime.entry import last_human
 from supervisor_graphs.runtime.io import IO
@@ -42,22 +44,22 @@ class Supervising(ABC, Generic[S]):
         limits: Limits | None,
         response_format: type[BaseModel] | None,
     ) -> None:
-        if response_format is not None and not (
-            isinstance(response_format, type) and issubclass(response_format, BaseModel)
-        ):
-            raise InputError(f"response_format is a pydantic model class, not {response_format!r}.")
+        for name, setting, kind in (("budget", budget, Budget), ("limits", limits, Limits)):
+            if not isinstance(setting, kind | None):
+                raise InputError(f"{name} takes {kind.__name__}(...), not {setting!r}.")
         self.model = Model(model)
         self.prompts = Prompts((*self.prompt_names, "retry", "structured_response"), prompts)
-        self.budget, self.limits, self.response_format = budget, limits or Limits(), response_format
+        self.budget, self.limits = budget, limits or Limits()
+        self.response_format = None if response_format is None else ResponseFormat(response_format)
 
     @abstractmethod
     def conclude(self, state: S) -> Ending:
         """How the run ends if it is published now."""
 
-    async def intake(self, state: S, io: IO) -> Update:
+    async def intake(self, nodes: Collection[str], state: S, io: IO) -> Update:
         """Starts a task with nothing of the thread's last one but its question and answer."""
         stale = {key: None for key, value in state.items() if value and key not in ("task", "messages", "earlier")}
-        update: Update = {**stale, "usage": None, "run": {"format": FORMAT, "id": uuid4().hex}}
+        update: Update = {**stale, "usage": None, "run": {"format": FORMAT, "id": uuid4().hex, "nodes": [*nodes]}}
         asked = last_human(_messages(state))
         if "messages" in state and (asked is None or asked.text != state["task"]):
             update["messages"] = [HumanMessage(state["task"])]
@@ -68,23 +70,13 @@ class Supervising(ABC, Generic[S]):
         ending, wanted = self.conclude(state), self.response_format
         if wanted is None or ending.stop["status"] != "completed" or ending.answer is None:
             return {}
-        schema = wanted.model_json_schema()
-
-        def read(text: str) -> dict[str, Any]:
-            fields = read_object(text, schema.get("properties", ()), numbers_as_text=False)
-            if not fields and schema.get("properties"):
-                raise InvalidReply(f"it has none of the fields {', '.join(schema['properties'])}")
-            return validate(wanted, fields).model_dump(mode="json", by_alias=True)
-
         if ending.answer.lstrip().startswith(("{", "```")):
-            try:
-                return {"structured_response": read(ending.answer)}
-            except InvalidReply:
-                pass
-        variables = {"answer": ending.answer, "schema": json.dumps(schema)}
-        # Not strict: a user's schema may use anything that pydantic does, and pydantic is the judge.
-        format = {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}
-        structured, update = await self.write(state, io, "structured_response", variables, read, format)
+            with suppress(InvalidReply):
+                return {"structured_response": wanted.read(ending.answer)}
+        variables = {"answer": ending.answer, "schema": json.dumps(wanted.schema)}
+        structured, update = await self.write(
+            state, io, "structured_response", variables, wanted.read, wanted.for_provider
+        )
         return update | {"structured_response": structured}
 
     async def publish(self, state: S, io: IO) -> Update:

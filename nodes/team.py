@@ -16,9 +16,9 @@ Work = Callable[[str, IO], Awaitable[Outcome]]
 class TeamSupervising(Supervising[S]):
     def __init__(self, team: Sequence[Specialist], *shared: Any) -> None:
         super().__init__(*shared)
+        self.team = team = [team] if isinstance(team, Specialist) else list(team)
         if strangers := [member for member in team if not isinstance(member, Specialist)]:
             raise InputError(f"A team is a list of Specialist, not of {type(strangers[0]).__name__}.")
-        self.team = team
         self.names = Names(member.name for member in team)
         self.descriptions = "\n".join(f"- {member.name}: {' '.join(member.description.split())}" for member in team)
 

@@ -77,6 +77,8 @@ class SupervisorGraph(CompiledStateGraph[Any, Any, Any, Any]):
             raise InputError("A specialist has tools to approve, and pausing needs a checkpointer.")
         if is_saved and settings.get("thread_id") is None:
             raise InputError('A checkpointer needs a thread: pass {"configurable": {"thread_id": ...}} as the config.')
+        if input is None and not is_saved:
+            raise InputError("With no checkpointer there is nothing to carry on. Give a task.")
 
         # A graph that a tool runs on a thread of its own is a new invocation, whatever config it was handed.
         is_nested = bool(settings.get("checkpoint_ns"))
@@ -104,7 +106,7 @@ class SupervisorGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return input if input is None or isinstance(input, Command) else read_input(input, self.builder.limits)
 
     def _continue(self, input: Any, saved: StateSnapshot, scope: Scope) -> Any:
-        return continue_thread(input, saved)
+        return continue_thread(input, saved, self.builder.nodes)
 
     def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
         # LangGraph keeps one label where two caps lead to the same node.

@@ -1,6 +1,6 @@
 """What an input means on a thread: a new task, or the continuation of what is there."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
@@ -20,7 +20,10 @@ def read_input(given: Any, limits: Limits) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise InputError(f'The input is {{"task": "..."}} or {{"messages": [...]}}, not {type(given).__name__}.')
     messages = given.get("messages") or []
-    messages = convert_to_messages(messages if isinstance(messages, list) else [messages])
+    try:
+        messages = convert_to_messages(messages if isinstance(messages, list) else [messages])
+    except (NotImplementedError, ValueError, TypeError) as error:
+        raise InputError(f"The messages cannot be read: {str(error).splitlines()[0]}") from error
     task = given.get("task")
     if task is None and (asked := last_human(messages)):
         task = str(asked.text)
@@ -38,19 +41,29 @@ def last_human(messages: Sequence[BaseMessage]) -> BaseMessage | None:
     return next((message for message in reversed(messages) if isinstance(message, HumanMessage)), None)
 
 
-def continue_thread(input: Any, saved: StateSnapshot) -> Any:
+def continue_thread(input: Any, saved: StateSnapshot, nodes: Collection[str]) -> Any:
     """No input, or the same task again, carries on a thread that a kill, a pause or an outage left unfinished."""
-    if (stored := (saved.values.get("run") or {}).get("format", FORMAT)) > FORMAT:
+    run, resume_at = saved.values.get("run") or {}, (saved.values.get("stop") or {}).get("resume_at")
+    if (stored := run.get("format", FORMAT)) > FORMAT:
         raise InputError(f"This thread is in format {stored}, from a later release. This one reads format {FORMAT}.")
+    if input is None and saved.created_at is None:
+        raise InputError("This thread holds nothing to carry on. Give a task.")
+    if isinstance(input, Mapping) and _is_new(input, saved):
+        return input
+    if (is_under_way(saved) or resume_at) and (lost := [node for node in run.get("nodes", ()) if node not in nodes]):
+        raise InputError(f"This thread was begun by a graph with {lost[0]!r} in it, which this graph does not have.")
     if isinstance(input, Command):
         return input if input.resume is None else _addressed(input, saved)
-    if input is not None and (input["task"] != saved.values.get("task") or START in saved.next):
-        return input
     if is_under_way(saved):
         return None
-    if node := (saved.values.get("stop") or {}).get("resume_at"):
-        return Command(goto=node, update=_NOT_ENDED)
-    return input
+    return Command(goto=resume_at, update=_NOT_ENDED) if resume_at else input
+
+
+def _is_new(input: Mapping[str, Any], saved: StateSnapshot) -> bool:
+    task = saved.values.get("task")
+    heard = {("human", task), *((message.type, message.text) for message in saved.values.get("messages", ()))}
+    says_more = any((message.type, message.text) not in heard for message in input.get("messages", ()))
+    return input["task"] != task or says_more or START in saved.next
 
 
 def is_under_way(saved: StateSnapshot) -> bool:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, wraps
 from typing import Annotated, Any, get_args, get_origin
 
 from langchain_core.documents import Document
@@ -16,7 +16,7 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 from pydantic_core import to_json
 
-from supervisor_graphs.runtime.waiting import Waiter
+from supervisor_graphs.runtime.waiting import Waiter, wait_async
 from supervisor_graphs.state.errors import InputError
 from supervisor_graphs.state.team import ToolLike
 
@@ -25,7 +25,7 @@ TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 class Tool:
     def __init__(self, given: ToolLike, *, keep_sources: bool) -> None:
-        self.tool = tool = given if isinstance(given, BaseTool) else _from_function(given)
+        self.tool = tool = _awaiting(given if isinstance(given, BaseTool) else _from_function(given))
         self.keeps_sources = keep_sources
         if not TOOL_NAME.fullmatch(tool.name):
             raise InputError(f"Providers refuse the tool name {tool.name!r}: use up to 64 letters, digits, _ or -.")
@@ -93,6 +93,20 @@ def _from_function(function: Callable[..., Any]) -> BaseTool:
     if inspect.iscoroutinefunction(function):
         return StructuredTool.from_function(coroutine=function, description=description)
     return StructuredTool.from_function(function, description=description)
+
+
+def _awaiting(tool: BaseTool) -> BaseTool:
+    """An async function behind a plain decorator looks sync, and its coroutine would be taken for its result."""
+    function: Any = getattr(tool, "func", None)
+    if getattr(tool, "coroutine", None) or not inspect.iscoroutinefunction(inspect.unwrap(function)):
+        return tool
+
+    @wraps(function)
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        result = await wait_async(partial(function, *args, **kwargs))
+        return await result if inspect.isawaitable(result) else result
+
+    return tool.model_copy(update={"func": None, "coroutine": call})
 
 
 def _injection(hint: Any) -> Any:

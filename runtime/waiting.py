@@ -15,6 +15,9 @@ from typing import Any, Protocol, TypeVar, cast
 
 T = TypeVar("T")
 
+_CANCELLED_WITHIN = "Something that it waited for was cancelled."
+"""A call's own error, which must not pass for the cancellation of the run."""
+
 
 class Overtime(Exception):
     """A call outlasted its time and was abandoned."""
@@ -34,7 +37,7 @@ async def wait_blocking(
     blocking: Callable[[], T] | None, native: Callable[[], Awaitable[T]] | None = None, timeout: float | None = None
 ) -> T:
     if blocking and timeout is None:
-        return blocking()
+        return _call(blocking)
     future = _on_thread(blocking) if blocking else asyncio.run_coroutine_threadsafe(_await(native), _shared_loop())
     try:
         if not wait([future], timeout).done:
@@ -48,7 +51,7 @@ async def wait_async(
     blocking: Callable[[], T] | None, native: Callable[[], Awaitable[T]] | None = None, timeout: float | None = None
 ) -> T:
     if native and timeout is None:
-        return await native()
+        return await _await(native)
     future = (
         asyncio.wrap_future(_on_thread(blocking)) if blocking and not native else asyncio.create_task(_await(native))
     )
@@ -72,7 +75,19 @@ def run_now(body: Coroutine[Any, Any, T]) -> T:
 
 async def _await(native: Callable[[], Awaitable[T]] | None) -> T:
     assert native is not None
-    return await native()
+    try:
+        return await native()
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) is None or task.cancelling():
+            raise
+        raise RuntimeError(_CANCELLED_WITHIN) from error
+
+
+def _call(blocking: Callable[[], T]) -> T:
+    try:
+        return blocking()
+    except asyncio.CancelledError as error:
+        raise RuntimeError(_CANCELLED_WITHIN) from error
 
 
 def _on_thread(call: Callable[[], T]) -> "Future[T]":
@@ -82,7 +97,7 @@ def _on_thread(call: Callable[[], T]) -> "Future[T]":
 
     def work() -> None:
         try:
-            future.set_result(call())
+            future.set_result(_call(call))
         except StopIteration as error:
             # An asyncio future refuses this one, and would never finish.
             future.set_exception(RuntimeError(repr(error)))

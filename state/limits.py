@@ -14,7 +14,7 @@ class Budget:
     seconds: float | None = None
 
     def __post_init__(self) -> None:
-        require_counts(0, model_calls=self.model_calls, tokens=self.tokens)
+        require_counts(0, model_calls=or_zero(self.model_calls), tokens=or_zero(self.tokens))
         require_seconds(seconds=self.seconds)
 
 
@@ -32,9 +32,14 @@ class Limits:
         require_counts(1, task=self.task, report=self.report, tool_result=self.tool_result, depth=self.depth)
 
 
-def require_counts(least: int, **settings: int | None) -> None:
+def or_zero(setting: int | None) -> int:
+    """For checking a count that may be left unset."""
+    return 0 if setting is None else setting
+
+
+def require_counts(least: int, **settings: int) -> None:
     for name, value in settings.items():
-        if value is not None and (type(value) is not int or value < least):
+        if type(value) is not int or value < least:
             raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 

@@ -10,7 +10,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from supervisor_graphs.state.errors import InputError
-from supervisor_graphs.state.limits import require_counts
+from supervisor_graphs.state.limits import or_zero, require_counts
 
 ModelLike = BaseChatModel | str
 ToolLike = BaseTool | Callable[..., Any]
@@ -35,7 +35,7 @@ class Specialist:
     graph: Runnable[Any, Any] | None = None
 
     def __post_init__(self) -> None:
-        require_counts(0, max_tool_calls=self.max_tool_calls)
+        require_counts(0, max_tool_calls=or_zero(self.max_tool_calls))
         if isinstance(self.approve, str):
             raise InputError(f"approve takes a list of tool names: write approve=[{self.approve!r}].")
         if self.graph is not None and (self.tools or self.approve or self.instructions or self.model):

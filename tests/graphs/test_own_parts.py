@@ -3,15 +3,18 @@
 import asyncio
 import sqlite3
 import sys
+from contextlib import closing
+from functools import wraps
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
-from supervisor_graphs import Budget
+from supervisor_graphs import Budget, InputError
 from supervisor_graphs.testing import ScriptedModel, tool_call
 from support.teams import TASK, above, echo, one_call_then_report, recording, solo, thread
 
@@ -98,6 +101,47 @@ def test_ours_takes_task_and_gives_answer_in_a_users_own_state(run):
         status: str
 
     assert run(around(solo(["ok"])[0], Own), TASK) == {**TASK, "answer": "done", "status": "completed"}
+
+
+def test_a_graph_that_would_break_isolation_or_saving_is_refused():
+    with pytest.raises(InputError, match="remember earlier briefs"):
+        above(around(lambda state: {}, checkpointer=True))
+    with pytest.raises(InputError, match="checkpointer=False"):
+        above(solo([], checkpointer=False)[0])
+
+
+async def cancelled_within():
+    asyncio.get_running_loop().call_soon((other := asyncio.Future()).cancel)
+    await other
+
+
+def cancelled_in_its_own_loop():
+    asyncio.run(cancelled_within())
+
+
+def own_checkpointer_fails():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        saver = SqliteSaver(connection)
+    saver.get_tuple(thread())
+
+
+@pytest.mark.parametrize("budget", [None, Budget(seconds=600)])
+@pytest.mark.parametrize("tool", [cancelled_within, cancelled_in_its_own_loop, own_checkpointer_fails])
+def test_a_tools_own_cancellation_or_storage_fault_is_only_its_error(run, tool, budget):
+    graph, model = solo([tool_call(tool.__name__), "ok"], [tool], budget=budget, checkpointer=InMemorySaver())
+
+    assert run(graph, TASK, thread())["results"][0]["status"] == "completed"
+    assert model.calls[1].tool_results[0].startswith("Error: ")
+
+
+@pytest.mark.parametrize("finish_call", [lambda call: call, asyncio.run])
+def test_an_async_tool_behind_a_plain_decorator_is_awaited(run, finish_call):
+    async def shout(text: str) -> str:
+        return text.upper()
+
+    decorated = wraps(shout)(lambda **arguments: finish_call(shout(**arguments)))
+
+    assert run(solo(one_call_then_report("shout"), [decorated])[0], TASK)["results"][0]["report"] == "saw X"
 
 
 SERVER = """

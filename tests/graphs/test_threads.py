@@ -1,10 +1,12 @@
 """Follow-ups, conversations, outages and structured responses, which three variants share."""
 
+from datetime import date
+
 import pytest
 from langchain_core.exceptions import ModelAuthenticationError
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from supervisor_graphs import (
     Budget,
@@ -190,6 +192,45 @@ def test_stored_state_grows_linearly(tmp_path):
     assert stored(120) < 10 * stored(12)
 
 
+def test_the_same_words_with_new_messages_start_a_new_task(run, storage):
+    model = ScriptedModel([OUTAGE, finish("ok")])
+    graph = OneStep().build(model, checkpointer=storage)
+
+    run(graph, {"messages": [("user", "Go")]}, thread())
+    run(graph, {"messages": [("system", "NEW-RULE"), ("user", "Go")]}, thread())
+
+    assert "NEW-RULE" in model.calls[1].text
+
+
+@pytest.mark.parametrize("again", [TASK, None])
+def test_another_graph_cannot_carry_a_thread_on(run, storage, again):
+    model = ScriptedModel([delegate("worker", "x"), "report", finish("ok")])
+    graph = OneStep().build(model, checkpointer=storage)
+    run(graph, TASK, thread(), interrupt_before=["worker"])
+
+    for other in (
+        create_supervisor(model, [Specialist("renamed", "Works")], checkpointer=storage),
+        Ledger().build(model, checkpointer=storage),
+    ):
+        with pytest.raises(InputError, match="which this graph does not have"):
+            run(other, again, thread())
+
+    assert run(graph, again, thread())["answer"] == "ok"
+
+
+@pytest.mark.parametrize(("input", "cause"), [(None, "nothing to carry on"), ({"messages": [5]}, "cannot be read")])
+@pytest.mark.parametrize("saver", [None, InMemorySaver()])
+def test_an_input_with_no_task_in_it_is_refused(input, cause, saver):
+    with pytest.raises(InputError, match=cause):
+        OneStep().build(ScriptedModel(), checkpointer=saver).invoke(input, thread())
+
+
+@pytest.mark.parametrize("setting", [{"budget": 5}, {"limits": {"task": 5}}, {"max_tool_calls": None}])
+def test_a_setting_of_the_wrong_type_is_refused_at_build(variant, setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        variant.build(ScriptedModel(), **setting)
+
+
 class Total(BaseModel):
     amount: float
     parts: list[int] = []
@@ -221,3 +262,37 @@ def test_an_answer_that_already_fits_costs_no_call():
     result = OneStep().build(model, response_format=Total).invoke(TASK)
 
     assert result["structured_response"] == {"amount": 1.5, "parts": [1]}
+
+
+class Dated(BaseModel, strict=True):
+    day: date
+
+
+class Open(BaseModel, extra="allow"):
+    name: str
+
+
+class Tree(BaseModel):
+    children: "list[Tree]" = []
+
+
+@pytest.mark.parametrize(
+    ("shape", "reply", "response"),
+    [
+        (Dated, {"day": "2026-03-02"}, {"day": "2026-03-02"}),
+        (Open, {"name": "a", "more": 1}, {"name": "a", "more": 1}),
+        (Tree, {"children": [{}]}, {"children": [{"children": []}]}),
+        (Total, {"amount": 1, "parts": [2**70]}, {"amount": 1.0, "parts": [str(2**70)]}),
+    ],
+)
+def test_any_model_of_an_object_is_a_response_format(storage, shape, reply, response):
+    model = ScriptedModel([finish('{"unrelated": 1}'), reply])
+
+    result = OneStep().build(model, response_format=shape, checkpointer=storage).invoke(TASK, thread())
+
+    assert result["structured_response"] == response
+
+
+def test_a_response_format_that_is_no_object_is_refused():
+    with pytest.raises(InputError, match="JSON object"):
+        OneStep().build(ScriptedModel(), response_format=RootModel[list[int]])
