@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 import time
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -97,7 +98,9 @@ def _find(files: Index, path: str) -> str:
     """The name in the index that a path stands for. Only indexed text is ever returned, which is the confinement."""
     if len(path) > MAX_PATH_CHARS or CONTROL_OR_UNDECODABLE.search(path.strip()):
         raise ToolException("That is not a file path. Give a source path from search_documents.")
-    for spelling in (path, path.strip().replace("\\", "/")):
+    tidied = path.strip().replace("\\", "/")
+    # macOS often stores a name's accents apart from their letters, and a model writes them joined.
+    for spelling in (path, tidied, unicodedata.normalize("NFD", tidied)):
         target = real_path(files.root / spelling)
         name = target.relative_to(files.root).as_posix() if target.is_relative_to(files.root) else spelling
         if name in files.skipped:

@@ -127,7 +127,8 @@ def _judge(report: Report, texts: Mapping[str, str], listed: set[Phrase]) -> tup
             if not cited and sentence.needs_source:
                 cited = [source for source in nearby if source.covers(claim)]
             invented = _invented(sentence, cited)
-            faults = list(_faults(sentence, claim, cited, invented, sentence.words in listed))
+            is_listed = sentence.words in listed and not sentence.block.is_open_question
+            faults = list(_faults(sentence, claim, cited, invented, is_listed))
             if sentence.is_frame and not cited and (missing := unseen(claim, everything)):
                 faults.append(f"no source has {' or '.join(missing)}")
             if faults:

@@ -25,6 +25,7 @@ _NUMBER = re.compile(
     rf"(?:(?<=ty)[- ](?P<unit>{'|'.join(_UNITS)}))?)\b)"
     rf"(?P<scales>(?i:[\s*_-]{{1,8}}(?:{_SCALE})\b){{0,2}})",
 )
+_PAGE = re.compile(r"\b(?:pages?|pp?\.) ?\d+(?:[-\u2013]\d+| of \d+)?(?=\))", re.IGNORECASE)
 _LARGEST_COUNTING_WORD = 10
 
 
@@ -32,7 +33,7 @@ def numbers_claimed(text: str) -> dict[str, str]:
     """Each value with its spelling. Small numbers in words are left out: "the two agree" is the writer's own count."""
     return {
         _value(number, signed=True, scaled=True): " ".join(number[0].split())
-        for number in _NUMBER.finditer(text)
+        for number in _NUMBER.finditer(_PAGE.sub("", text))  # "(page 1 of 3)" is a place in the source
         if number["digits"] or number["scales"] or int(_digits(number)) > _LARGEST_COUNTING_WORD
     }
 
@@ -44,7 +45,7 @@ def is_count(spelling: str) -> bool:
 
 def numbers_stated(text: str) -> Iterator[str]:
     """Every value that a source bears out: "-5" also gives 5, as in "fell by 5"."""
-    for number in _NUMBER.finditer(text):
+    for number in _NUMBER.finditer(text.replace("\u2013", "-")):  # typesetters use the dash as a minus
         yield _value(number, signed=True, scaled=True)
         if number["sign"] or number["suffix"] or number["scales"]:
             yield _value(number, signed=False, scaled=True)

@@ -28,8 +28,13 @@ _ENTRY = re.compile(
 _CITED_SENTENCE = re.compile(r"\w (?:\[[^\[\]]+\]\.?|\([^()\s.]+\.[^()\s]+\)\.)$")
 _NOTHING = re.compile(
     r"""[\W_]*(?:$ | n/a[\W_]*$ | (?:there\ (?:are|were)\ )?
-        (?:none(?:[\W_]*$|[.:]|\ found|\ identified|\ \W) | no\ (?:unsupported|claims)) | all\ claims.*\bsupported)""",
+        (?:none(?:[\W_]*$|[.:,;]|\ found|\ identified|\ noted|\ \W) | no\ (?:unsupported|claims))
+        | (?:all\ claims|every\ claim).*\bsupported)""",
     re.IGNORECASE | re.VERBOSE,
+)
+_ALL_CLEAR = re.compile(
+    r"[\W_]*(?:(?:there (?:are|were) )?no unsupported claims(?: were)?(?: found)?|unsupported claims \(none\))[\W_]*",
+    re.IGNORECASE,
 )
 
 
@@ -54,6 +59,9 @@ class Layout:
 
 def read_layout(text: str, catalog: Catalog) -> Layout:
     text = text.replace("\r\n", "\n").strip()
+    report, _, last_line = text.rpartition("\n")
+    if report and _ALL_CLEAR.fullmatch(last_line):
+        text = report.rstrip()
     wrapped = _WRAPPED.fullmatch(text)
     # A report that opens and closes with two blocks of code is not wrapped.
     if wrapped and not (text.startswith(f"{wrapped[1]}\n") and _first_fence(wrapped[2]) == wrapped[1]):
@@ -73,7 +81,7 @@ class _Reader:
         self.layout = Layout()
         self.kept: list[str] = []
         self.size = self.paragraph = self.index = 0
-        self.in_open_questions = self.in_table = False
+        self.in_open_questions = self.questions_are_inline = self.in_table = False
 
     def read(self) -> Layout:
         while self.index < len(self.lines):
@@ -128,7 +136,7 @@ class _Reader:
         elif underlined and "|" in following:
             self._keep(line, "title", prefix.end())
         elif _is_heading(line) or opens_questions or (underlined and not prefix[0] and content[-1] not in ".])"):
-            self.in_open_questions = opens_questions
+            self.in_open_questions, self.questions_are_inline = opens_questions, bool(section and section["rest"])
             self.paragraph += 1
             self._keep(line, "title", prefix.end())
         elif self.in_table and "|" in content:
@@ -138,8 +146,9 @@ class _Reader:
             self._keep(line)
         else:
             # Prose after the list of open questions is the report going on.
-            if last and last.kind != "title" and not prefix["item"] and not content.endswith("?"):
-                self.in_open_questions &= not _prefix(self._last_text())["item"]
+            if last and not prefix["item"] and not content.endswith("?"):
+                after_list = last.kind != "title" and _prefix(self._last_text())["item"]
+                self.in_open_questions &= not (after_list or (self.questions_are_inline and not self.kept[-1].strip()))
             self._keep(line, "prose", prefix.end())
 
     def _last_text(self) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from supervisor_graphs.nodes.citations.names import Catalog, is_site, is_url
+from supervisor_graphs.nodes.citations.names import Catalog, has_extension, is_site, is_url
 
 CODE_SPAN = re.compile(r"(?<!`)(?P<ticks>`{1,3})[^`]+(?P=ticks)")
 _NESTED = r"(?:[^()\n]|\([^()\n]*\))"
@@ -98,13 +98,25 @@ class MarkFinder:
 
     def _between(self, text: str, done: int, end: int) -> Iterator[Mark]:
         for match in _BRACKETED.finditer(text, done, end):
-            mark = None if match["code"] else self._bracketed(text, match, follows_mark=done == match.start())
+            if match["code"]:
+                mark = self._code(match)
+            else:
+                mark = self._bracketed(text, match, follows_mark=done == match.start())
             if mark or match["code"]:
                 yield from self._bare(text, done, match.start())
                 done = match.end()
             if mark:
                 yield mark
         yield from self._bare(text, done, end)
+
+    def _code(self, match: re.Match[str]) -> Mark | None:
+        """A real source's name in backticks cites it. Any other is just code."""
+        name = match[0].strip("`")
+        if not ((is_url(name) or has_extension(name)) and self.catalog.resolve(name)):
+            return None
+        mark = self._mark(*match.span(), [name], explicit=False)
+        mark.is_wording = True
+        return mark
 
     def _bare(self, text: str, start: int, end: int) -> Iterator[Mark]:
         for name in self.catalog.names_in(text[start:end]):

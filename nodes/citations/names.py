@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -20,6 +21,8 @@ _EXTENSION = re.compile(r"\w\.[a-z][a-z0-9]{0,7}$", re.IGNORECASE)
 _SITE = re.compile(r"www\.\S+|[\w.-]+\.(?:com|org|net|edu|gov|io)(?:/\S*)?")
 _LINE_OF_FILE = re.compile(r"\.[a-z]\w{0,7}:\d+$", re.IGNORECASE)
 _WORD_START = re.compile(r"""(?<![^\s(\["'“*_])\S""")
+_ESCAPED = re.compile(r"\\(?=[_*&#~()\[\]])|(?<=&)amp;")
+_LONGEST_NAME = 1_000
 _LONGEST_SPACED_NAME = 120
 _DEEPEST_SHORT_PATH = 8
 
@@ -36,7 +39,9 @@ def is_url(name: str) -> bool:
 
 def key_of(name: str) -> str:
     """What two spellings of one source have in common."""
-    name = name.strip()
+    name = name.strip().replace("\u2019", "'")
+    if len(name) < _LONGEST_NAME:  # a run of accents takes quadratic time
+        name = unicodedata.normalize("NFC", name)
     if url := _URL.match(name):
         return url[1].lower() + unquote(url[2]).rstrip("/") + unquote(url[3]).rstrip("/").removesuffix("?")
     path = _PLACE_IN_FILE.sub(r"\1", name.removeprefix("file://"))
@@ -77,10 +82,13 @@ class Catalog:
             for alias in _short_forms(key):
                 short[alias] = None if alias in short else source
         self._by_key = short | exact
-        self._spaced_endings = {key_of(key.split()[-1]) for key in self._by_key if " " in key.strip()}
+        # Of `Q&A.md` or `river notes.md`, only the end looks like a name.
+        self._spaced_endings = {key_of(name.text) for key in self._by_key for name in names_in(key) if name.start}
 
     def resolve(self, name: str) -> str | None:
-        return name if name in self.sources else self._by_key.get(key_of(name))
+        if name in self.sources:
+            return name
+        return self._by_key.get(key_of(name)) or self._by_key.get(key_of(_ESCAPED.sub("", name)))
 
     def names_in(self, text: str) -> Iterator[Name]:
         """The real sources that the text names, and whatever else is surely a URL or a file."""

@@ -233,3 +233,10 @@ def test_a_file_that_needs_the_extra_is_named_and_read_once_it_is_there(folder, 
     assert "'a.pdf' (needs the `documents` extra)" in caplog.text
     pytest.importorskip("markitdown")
     assert found(document_tools(folder, index=tmp_path / "index")[0], "zeppelin") == ["a.pdf"]
+
+
+def test_a_name_stored_with_separate_accents_is_read_by_its_usual_spelling(tmp_path):
+    (tmp_path / "conge\u0301s.md").write_text("25 days")
+    _, read = document_tools(tmp_path)
+
+    assert "25 days" in read.invoke("cong\u00e9s.md")

@@ -128,7 +128,7 @@ def test_a_shared_basename_names_nothing():
 
 
 @pytest.mark.parametrize(
-    "text", ["x[0]", "x[1]", "sys.argv[1]", "items[2] too", "m[i][1]", "[sic]", "`[1]`", f"`{B}`", "[0, 1]", "[40, 88]"]
+    "text", ["x[0]", "x[1]", "sys.argv[1]", "items[2] too", "m[i][1]", "[sic]", "`[1]`", "`a.md`", "[0, 1]", "[40, 88]"]
 )
 def test_what_is_not_a_citation(text):
     draft = f"- [x] It has {text}."
