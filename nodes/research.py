@@ -26,6 +26,8 @@ from supervisor_graphs.state.schemas import PlannedSubtask, ResearchState, Round
 from supervisor_graphs.state.transcript import Brief
 
 _SCHEMA = strict_format(LeadDecision.model_json_schema())
+_DECISION = re.compile(r'\A\s*(?:\{|```json)|"action"\s*:\s*"(?:done|spawn)"', re.IGNORECASE)
+_KEPT_APART = "A subtask gets the documents or the web, never both. For the web, name only web tools."
 _OPEN_QUESTIONS = re.compile(r"^[#*_ \d.]*open questions[*_ \r]*(?::|$)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -60,6 +62,8 @@ class Research(Supervising[ResearchState]):
 
     async def lead(self, state: ResearchState, io: IO) -> Update:
         tools = "\n".join(f"- {name}: {' '.join(tool.tool.description.split())}" for name, tool in self.tools.items())
+        if {"documents", "web"} <= set(map(self._reach, self.tools)):
+            tools += f"\n{_KEPT_APART}"
         variables = {**_knowledge(state), "tools": tools or "none", "max_subagents": str(self.max_subagents)}
         return await self.decide(state, io, "lead", variables, _SCHEMA)
 
@@ -149,9 +153,12 @@ class Research(Supervising[ResearchState]):
     def _tools_for(self, subtask: Subtask) -> list[str]:
         named = {name.strip().casefold() for name in subtask.tools}
         chosen = [name for name in self.tools if name.casefold() in named] or list(self.tools)
-        reach = {name: (self.tools[name].tool.metadata or {}).get("reach") for name in chosen}
+        reach = {name: self._reach(name) for name in chosen}
         # With both, a planted instruction could have a subagent send the user's documents out.
         return [name for name in chosen if reach[name] != "web" or "documents" not in reach.values()]
+
+    def _reach(self, name: str) -> str:
+        return str((self.tools[name].tool.metadata or {}).get("reach"))
 
 
 def _noting(ended: Stop, *notes: str | None) -> Stop:
@@ -179,12 +186,14 @@ def _knowledge(state: ResearchState) -> dict[str, str]:
         for round in state["plan"]
         for subtask in round["subtasks"]
     )
-    return {"question": full_task(state), "plan": elements("subtask", planned), "findings": history(state["results"])}
+    # Subagents differ only in name, so a brief that any of them has had is a repeat.
+    findings = history([{**result, "agent": "subagent"} for result in state["results"]])
+    return {"question": full_task(state), "plan": elements("subtask", planned), "findings": findings}
 
 
 def _read_report(text: str) -> str:
     """A lead that has been replying in JSON may go on doing so."""
-    if not text.lstrip().startswith(("{", "```json")):
+    if not _DECISION.search(text):
         return text
     report = read_object(text, ["report"]).get("report")
     if not isinstance(report, str) or not report.strip():
