@@ -6,6 +6,7 @@ run's id, so a message that comes twice finds nothing left to do.
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,8 @@ log = logging.getLogger("supervisor_graphs")
 TASK_NAME = "supervisor_graphs.carry_on"
 MAX_ATTEMPTS = 10
 """A run that has taken this many workers down with it is not handed to another."""
+MAX_ID_LENGTH = 500
+"""Well within what a PostgreSQL index takes, at four bytes a character."""
 
 
 class Cluster:
@@ -102,7 +105,7 @@ class Cluster:
         with PostgresStorage(self._database) as storage:
             run = _Run(storage, run_id)
             waiting = [pause["id"] for pause in self._status(run)["waiting"]]
-            if not answers or not set(answers) <= set(waiting):
+            if not (isinstance(answers, Mapping) and answers and set(answers) <= set(waiting)):
                 raise InputError(f"Answer by the id of a pause. Waiting now: {', '.join(waiting) or 'none'}.")
             run.add(_as_json({"answers": dict(answers)}))
         self.task.delay(run_id)
@@ -147,6 +150,7 @@ class Cluster:
                 run.mark(due[0], "attempt")
                 self._invoke(run, requests)
             except BusyError:
+                run.mark(due[0], "busy")  # Takes the attempt back: no worker was lost.
                 raise
             except Exception as error:
                 log.exception("Run %r stopped on an error", run_id)
@@ -185,8 +189,8 @@ class _Request:
     def read(cls, saved: CheckpointTuple) -> "_Request":
         marks = [(name, value) for _, name, value in saved.pending_writes or ()]
         errors = [value for name, value in marks if name == "closed"]
-        body = json.loads(str(saved.metadata.get("request")))
-        return cls(saved.config, body, len(marks) - len(errors), not errors, errors[0] if errors else None)
+        body, count = json.loads(str(saved.metadata.get("request"))), Counter(name for name, _ in marks)
+        return cls(saved.config, body, count["attempt"] - count["busy"], not errors, errors[0] if errors else None)
 
 
 @dataclass(frozen=True)
@@ -199,6 +203,8 @@ class _Run:
     def __post_init__(self) -> None:
         if not (isinstance(self.id, str) and self.id and self.id.isprintable()):
             raise InputError(f"A run's id is a string of printable text, not {self.id!r}.")
+        if len(self.id) > MAX_ID_LENGTH:
+            raise InputError(f"A run's id has {len(self.id):,} characters, and the limit is {MAX_ID_LENGTH}.")
 
     @property
     def config(self) -> RunnableConfig:

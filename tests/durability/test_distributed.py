@@ -23,7 +23,7 @@ from durability.worker import make_cluster
 from psycopg import OperationalError
 from redis import Redis
 
-from supervisor_graphs import InputError
+from supervisor_graphs import BusyError, InputError
 from supervisor_graphs.distributed import MAX_ATTEMPTS, Cluster
 from supervisor_graphs.runtime.postgres import PostgresStorage
 from support import services
@@ -212,6 +212,17 @@ def test_an_answer_is_not_used_again_by_the_worker_that_takes_over(postgres_serv
     assert [pause["value"] for pause in cluster.status(run)["waiting"]] == ["Second?"]
 
 
+def test_waiting_for_a_busy_thread_is_not_a_lost_worker(postgres_server, tmp_path):
+    cluster = make_cluster("memory://", database := postgres_server.new_database(), tmp_path)
+    run = cluster.submit("one-step", {"task": TASK})
+    with PostgresStorage(database) as storage, storage.claim(run):
+        for _ in range(MAX_ATTEMPTS):
+            with pytest.raises(BusyError):
+                cluster.task(run)
+    cluster.task(run)
+    assert cluster.status(run)["status"] == "completed"
+
+
 def test_of_two_callers_that_race_for_an_id_one_is_refused(postgres_server, tmp_path, monkeypatch):
     cluster = make_cluster("memory://", postgres_server.new_database(), tmp_path)
     save, both_found_it_free = PostgresStorage.put, threading.Barrier(2)
@@ -248,6 +259,8 @@ def test_bad_requests_are_refused_before_they_are_queued(postgres_server):
         (lambda: cluster.submit("team", {"task": "Another"}, run_id="taken"), "taken"),
         (lambda: cluster.submit("team", {"task": TASK}, run_id=17), "printable text, not 17"),
         (lambda: cluster.submit("team", {"task": TASK}, run_id=""), "printable text"),
+        (lambda: cluster.submit("team", {"task": TASK}, run_id="x" * 501), "the limit is 500"),
+        (lambda: cluster.answer("taken", True), "by the id of a pause"),
         (lambda: cluster.status("a\0"), "printable text"),
         (lambda: Cluster("redis://:hunter2/x@127.0.0.1", "postgresql://127.0.0.1/other", {}), "^The broker's URL"),
         (lambda: cluster.status("unknown"), "no run"),
