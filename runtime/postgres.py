@@ -58,11 +58,19 @@ class PostgresStorage(Storage, PostgresSaver):
             self._session = session = _Session(settings)
             super().__init__(session.connection)
             try:
-                with self.in_turn(_SETUP):
-                    self.setup()
+                if not self._is_set_up():
+                    with self.in_turn(_SETUP):
+                        self.setup()
             except BaseException:
                 self.close()
                 raise
+
+    def _is_set_up(self) -> bool:
+        """`setup` needs the right to create tables even where they all exist, and an application's role may lack it."""
+        # Only in the schema that `setup` would use: tables further along the search path are someone else's.
+        table = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'checkpoint_migrations'"
+        latest = f"SELECT 1 FROM checkpoint_migrations WHERE v >= {len(self.MIGRATIONS) - 1}"
+        return all(self._session.connection.execute(query).fetchone() for query in (table, latest))
 
     @contextmanager
     def in_turn(self, name: str) -> Iterator[None]:

@@ -126,6 +126,22 @@ def test_many_may_set_a_new_database_up_at_once(database):
             assert list(pool.map(first_use, [location] * 6)) == [None] * 6
 
 
+def test_a_role_that_cannot_create_tables_uses_those_that_exist(postgres_server):
+    with open_storage(url := postgres_server.new_database()) as owner:
+        owner.conn.execute("CREATE ROLE application LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+        owner.conn.execute("GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO application")
+    with open_storage(f"{url}?user=application") as storage:
+        assert build("one-step", storage).invoke({"task": TASK}, THREAD)["status"] == "completed"
+
+
+def test_a_schema_gets_its_own_tables(postgres_server):
+    with open_storage(url := postgres_server.new_database()) as shared:
+        build("one-step", shared).invoke({"task": TASK}, THREAD)
+        shared.conn.execute("CREATE SCHEMA tenant")
+    with open_storage(f"{url}?options=-csearch_path%3Dtenant,public") as storage:
+        assert storage.get_tuple(THREAD) is None
+
+
 def test_locations(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for location in ("new/a.db", tmp_path / "new/a.db", "sqlite:///new/a.db", f"sqlite:///{tmp_path}/new/a.db"):
