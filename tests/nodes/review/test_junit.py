@@ -64,6 +64,8 @@ if MODE == "broken":
 
 @pytest.fixture
 def till():
+    if MODE == "exit":
+        pytest.exit("The till is down.")
     yield
     assert MODE != "fail"
 
@@ -106,6 +108,13 @@ def test_real_pytest_runs_that_did_not_finish():
     assert verdict("engineering", read(run_pytest("broken"))) == "blocked"
     with pytest.raises(InputError, match=r"interrupt\.xml: .*interrupted"):
         read(run_pytest("interrupt"))
+
+
+def test_a_run_stopped_in_a_fixture_shows_no_sign_of_it_and_cannot_be_a_rerun():
+    failed, cut_short = map(run_pytest, ["fail", "exit"])
+    assert counts(read(cut_short)) == (2, 1, 1)
+    with pytest.raises(InputError, match="same test total"):
+        read(failed, cut_short)
 
 
 REPORTS = {
