@@ -19,6 +19,13 @@ app = typer.Typer(
 )
 
 
+def path(text: str) -> Path:
+    # An unset shell variable would otherwise name the working directory, and everything in it would be read.
+    if not text:
+        raise typer.BadParameter("the path is empty.")
+    return Path(text)
+
+
 class Variant(StrEnum):
     ONE_STEP = "one-step"
     RESEARCH = "research"
@@ -43,8 +50,8 @@ def _cap(help: str, least: int = 1) -> Any:
 
 Model = Annotated[str | None, Option(help="The model's name. Default: $OPENAI_MODEL.")]
 BaseUrl = Annotated[str | None, Option(help="An OpenAI-compatible endpoint. Default: $OPENAI_BASE_URL.")]
-Docs = Annotated[Path | None, Option(help="A folder of documents to search and read.")]
-Out = Annotated[Path | None, Option(help="The run's directory. Default: a new one in supervise-runs.")]
+Docs = Annotated[Path | None, Option(help="A folder of documents to search and read.", parser=path)]
+Out = Annotated[Path | None, Option(help="The run's directory. Default: a new one in supervise-runs.", parser=path)]
 Json = Annotated[bool, Option("--json", help="Print the report as JSON.")]
 Graph = Annotated[str | None, Option(help="Your own team or graph, as file.py:name.")]
 Approve = Annotated[list[str] | None, Option(help="Ask a person before this tool runs. Repeatable.")]
@@ -143,7 +150,7 @@ def research(
 @app.command()
 @reported
 def resume(
-    directory: Annotated[Path, Argument(help="A run's directory.")],
+    directory: Annotated[Path, Argument(help="A run's directory.", parser=path)],
     approve: Annotated[bool, Option("--approve", help="Approve the tool calls that are waiting.")] = False,
     reject: Annotated[str | None, Option(help="Reject them, with this reason.")] = None,
     edit: Annotated[str | None, Option(help="Run the waiting call with these JSON arguments.")] = None,
@@ -162,10 +169,12 @@ def resume(
 @app.command()
 @reported
 def review(
-    sources: Annotated[Path | None, Option(help="The evidence, as one JSON file.")] = None,
-    junit: Annotated[list[Path] | None, Option(help="The first run's JUnit XML: files or folders.")] = None,
-    rerun: Annotated[list[Path] | None, Option(help="The rerun's JUnit XML.")] = None,
-    facts: Annotated[Path | None, Option(help="With --junit, a JSON file of the other facts.")] = None,
+    sources: Annotated[Path | None, Option(help="The evidence, as one JSON file.", parser=path)] = None,
+    junit: Annotated[
+        list[Path] | None, Option(help="The first run's JUnit XML: files or folders.", parser=path)
+    ] = None,
+    rerun: Annotated[list[Path] | None, Option(help="The rerun's JUnit XML.", parser=path)] = None,
+    facts: Annotated[Path | None, Option(help="With --junit, a JSON file of the other facts.", parser=path)] = None,
     goal: Annotated[str | None, Option(help="The question put to the supervisor.")] = None,
     model: Model = None,
     role_model: Annotated[list[str] | None, Option(help="A role's own model, as ROLE=NAME.")] = None,
@@ -201,7 +210,7 @@ def review(
 
 @app.command()
 @reported
-def verify(directory: Annotated[Path, Argument(help="A review's directory.")], json: Json = False) -> int:
+def verify(directory: Annotated[Path, Argument(help="A review's directory.", parser=path)], json: Json = False) -> int:
     """Replay a published review against its files, with no model."""
     from supervisor_graphs.cli import reviews
 
@@ -236,7 +245,7 @@ def demo(
 def diagram(
     variant: Annotated[Variant, Argument(help="Which graph to draw.")] = Variant.ONE_STEP,
     graph: Graph = None,
-    out: Annotated[Path | None, Option(help="A .mmd, .svg or .png file. Default: print Mermaid.")] = None,
+    out: Annotated[Path | None, Option(help="A .mmd, .svg or .png file. Default: print Mermaid.", parser=path)] = None,
     subgraphs: Annotated[bool, Option(help="Draw the inside of each specialist.")] = True,
 ) -> int:
     """Draw a graph, offline."""

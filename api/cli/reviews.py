@@ -15,14 +15,13 @@ from supervisor_graphs.cli.exits import exit_code, say
 from supervisor_graphs.demo import NOTE
 from supervisor_graphs.demo.scenarios import SCENARIOS
 from supervisor_graphs.demo.script import demo_model
-from supervisor_graphs.nodes.review.junit import Reports
 from supervisor_graphs.nodes.review.sources import blaming
 from supervisor_graphs.review import open_review, read_junit, read_sources, release_policy, verify_review
 from supervisor_graphs.runtime.files import as_json, new_run_path
 from supervisor_graphs.runtime.text import printable
 
 
-def read_evidence(sources: Path | None, junit: Reports | None, rerun: Reports | None, facts: Path | None) -> Any:
+def read_evidence(sources: Path | None, junit: list[Path] | None, rerun: list[Path] | None, facts: Path | None) -> Any:
     if sources and (junit or rerun or facts):
         raise InputError("Give --sources, or --junit with --facts, not both.")
     if sources:
