@@ -1,7 +1,6 @@
 """CPU and checkpoint bytes for the job, each contender beside a floor that makes its requests with no framework."""
 
 import gc
-import json
 import random
 import sqlite3
 import tempfile
@@ -94,16 +93,15 @@ def _answer(name, graph):
 
 
 def _plain_loop(model, requests):
-    """Replays recorded requests through `ChatOpenAI`, with tools bound once, and runs the tool that a reply names."""
-    bound, calls = {}, []
+    """Replays recorded requests through `ChatOpenAI`, and runs the tool that a reply names."""
+    calls = []
     for request in requests:
         options = {key: value for key, value in request.items() if key not in ("messages", "model", "stream")}
-        runnable = bound.setdefault(json.dumps(options), model.bind(**options))
-        calls.append((runnable, convert_to_messages(request["messages"])))
+        calls.append((convert_to_messages(request["messages"]), options))
 
     def loop():
-        for runnable, messages in calls:
-            for call in runnable.invoke(messages).tool_calls:
+        for messages, options in calls:
+            for call in model.invoke(messages, **options).tool_calls:
                 if call["name"] == LOOK_UP.name:
                     LOOK_UP.invoke(call)
 

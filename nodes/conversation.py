@@ -60,8 +60,8 @@ def provider_extras(message: AIMessage) -> dict[str, Any]:
     return extra
 
 
-def replay(steps: list[Step], cap: int) -> Iterator[BaseMessage]:
-    """The conversation so far. Every call gets its answer, in the order asked, whether or not it ran."""
+def replay(steps: list[Step], calls_left: int) -> Iterator[BaseMessage]:
+    """These steps as messages. Every call gets its answer, in the order asked, whether or not it ran."""
     returned = {step["call"]: step for step in steps if step["kind"] == "returned"}
     made = 0
     for step in steps:
@@ -69,7 +69,7 @@ def replay(steps: list[Step], cap: int) -> Iterator[BaseMessage]:
             yield _as_message(step)
             for call in step["calls"]:
                 made += 1
-                yield _answer(call, returned.get(call["id"]), is_last=made == cap)
+                yield _answer(call, returned.get(call["id"]), is_last=made == calls_left)
 
 
 def last_text(steps: list[Step]) -> str:

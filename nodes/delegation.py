@@ -74,7 +74,8 @@ async def delegate(
 
 async def run_tool_loop(graph: Runnable[Any, Any], brief: Brief, io: IO) -> Outcome:
     """Nothing is caught here: the loop's steps record their own errors, so what escapes them must pass up."""
-    steps: list[Step] = (await io.invoke(graph, {"steps": [brief]}, io.child_config()))["steps"]
+    # Unlike v1, this does not stream each update to itself.
+    steps: list[Step] = (await io.invoke(graph, {"steps": [brief]}, io.child_config(), version="v2")).value["steps"]
     last, made = steps[-1], calls_made(steps)
     status: ResultStatus = "completed"
     cause = ""

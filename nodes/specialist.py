@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -25,7 +25,7 @@ from supervisor_graphs.state.errors import InputError
 from supervisor_graphs.state.limits import Limits
 from supervisor_graphs.state.records import NO_USAGE, ResultStatus, Usage
 from supervisor_graphs.state.team import ModelLike
-from supervisor_graphs.state.transcript import Call, Halted, Said, Step, Transcript, admitted, seconds_spent
+from supervisor_graphs.state.transcript import Call, Halted, Said, Step, Transcript, admitted, calls_made, seconds_spent
 
 GRACE = 5.0
 """How long a running tool may outlast a budget's deadline before it is abandoned."""
@@ -36,8 +36,7 @@ class Job(TypedDict):
     seconds_spent: float
 
 
-def jobs(transcript: Transcript) -> list[Job]:
-    steps = transcript["steps"]
+def jobs(steps: list[Step]) -> list[Job]:
     return [{"call": call, "seconds_spent": seconds_spent(steps)} for call in admitted(steps[-1])]
 
 
@@ -80,7 +79,7 @@ class ToolLoop:
         assert brief["kind"] == "brief"
         offered = tuple(brief.get("tools", self.tools))
         response = await self._model_with(offered).ask(
-            io, self._messages(brief["variables"], offered, steps), timeout=timeout
+            io, self._messages(brief["variables"], offered, steps, io.scope.memo), timeout=timeout
         )
         if stop := response.stop:
             status: ResultStatus = "partial" if stop["status"] == "partial" else "failed"
@@ -101,7 +100,7 @@ class ToolLoop:
         return {"steps": [said]}
 
     async def tool(self, work: Job | Transcript, io: IO) -> Transcript:
-        job: Any = jobs(work)[0] if "steps" in work else work  # type: ignore[arg-type]
+        job: Any = jobs(work["steps"])[0] if "steps" in work else work  # type: ignore[typeddict-item]
         call, began = job["call"], time.monotonic()
         outcome = await self._run(call, self._seconds_left(job["seconds_spent"]), io)
         returned: Any = {"kind": "returned", "call": call["id"], "seconds": time.monotonic() - began, **outcome}
@@ -160,14 +159,20 @@ class ToolLoop:
             ]
         return outcome
 
-    def _messages(self, variables: dict[str, str], offered: tuple[str, ...], steps: list[Step]) -> list[BaseMessage]:
-        return [
-            *([SystemMessage(self.instructions)] if self.instructions else []),
-            HumanMessage(
-                self.prompts.render(self.prompt, {**self.variables, **variables, "tools": ", ".join(offered)})
-            ),
-            *replay(steps, self.max_tool_calls),
-        ]
+    def _messages(
+        self, variables: dict[str, str], offered: tuple[str, ...], steps: list[Step], memo: dict[Hashable, Any]
+    ) -> list[BaseMessage]:
+        if self in memo:
+            messages, replayed = memo[self]
+        else:
+            brief = self.prompts.render(self.prompt, {**self.variables, **variables, "tools": ", ".join(offered)})
+            messages, replayed = (
+                [*([SystemMessage(self.instructions)] if self.instructions else []), HumanMessage(brief)],
+                0,
+            )
+        messages = [*messages, *replay(steps[replayed:], self.max_tool_calls - calls_made(steps[:replayed]))]
+        memo[self] = messages, len(steps)
+        return list(messages)
 
     def _model_with(self, offered: tuple[str, ...]) -> Model:
         if offered not in self._models:

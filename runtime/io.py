@@ -30,6 +30,8 @@ class Scope:
     opened: dict[Hashable, Any] = field(default_factory=dict)
     agent: str = "supervisor"
     delegation: str | None = None
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    """What one delegation's steps would each work out again. It is empty after a resume."""
     meters: tuple[Meter, ...] = ()
     writer: StreamWriter | None = None
     """The top graph's, since LangGraph drops a subgraph's events unless the caller asks for all of its output."""
@@ -55,7 +57,7 @@ class IO:
     def delegated(self, agent: str, number: int) -> "IO":
         above = self.scope.delegation
         delegation = f"{above}.{number}" if above else str(number)
-        return self.within(agent=agent, delegation=delegation, writer=self.scope.writer or get_stream_writer())
+        return self.within(agent=agent, delegation=delegation, memo={}, writer=self.scope.writer or get_stream_writer())
 
     def metered(self, meter: Meter) -> "IO":
         return self.within(meters=(*self.scope.meters, meter))

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel, SimpleChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableBinding
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import SecretStr
@@ -103,6 +103,10 @@ class _Client:
         for binding in bindings:
             options = {name: value for name, value in binding.kwargs.items() if name != "tools" or not tools}
             self._runnable = binding.model_copy(update={"bound": self._runnable, "kwargs": options})
+        self._options: Mapping[str, Any] = {}
+        if isinstance(bound := self._runnable, RunnableBinding) and not (bound.config or bound.config_factories):
+            # A binding would merge an empty config into ours on every call.
+            self._runnable, self._options = bound.bound, bound.kwargs
 
     async def ask(
         self,
@@ -144,7 +148,7 @@ class _Client:
     async def _attempt(
         self, io: IO, messages: Sequence[BaseMessage], options: dict[str, Any], timeout: float | None
     ) -> AIMessage | BaseException:
-        config = io.child_config(**{METERED: True})
+        config, options = io.child_config(**{METERED: True}), {**self._options, **options}
         native = partial(self._runnable.ainvoke, messages, config, **options) if self._is_async else None
         try:
             reply = await io.wait(partial(self._runnable.invoke, messages, config, **options), native, timeout)

@@ -104,6 +104,8 @@ class SqliteStorage(Storage, SqliteSaver):
             # SQLite refuses at once, without waiting, one of two connections that both switch a new file to WAL.
             with self._in_turn() if self.conn.execute("PRAGMA journal_mode").fetchone() != ("wal",) else nullcontext():
                 super().setup()
+            # A short log is soon reused, and syncing a file that does not grow is cheaper.
+            self.conn.execute("PRAGMA wal_autocheckpoint = 128")
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
