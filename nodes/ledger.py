@@ -63,7 +63,7 @@ class Orchestrator(TeamSupervising[LedgerState]):
 
     async def plan(self, state: LedgerState, io: IO) -> Update:
         task, last, results = full_task(state), state["task_ledger"], state["results"]
-        so_far = f"The last ledger:\n{last}\n\nAll results:\n{history(results)}" if last else ""
+        so_far = f"The last ledger:\n{last}\n\nAll results:\n{history(state, io)}" if last else ""
         variables = {"team_descriptions": self.descriptions, "task": task, "history": so_far}
         written, update = await self.write(state, io, "task_ledger", variables, str.strip)
         if written is None:
@@ -86,7 +86,7 @@ class Orchestrator(TeamSupervising[LedgerState]):
     async def progress(self, state: LedgerState, io: IO) -> Update:
         variables = {
             "task_ledger": state["task_ledger"],
-            "history": history(state["results"], state["history_start"]),
+            "history": history(state, io, state["history_start"]),
             "team_names": ", ".join(self.names.all),
         }
         return await self.decide(state, io, "progress_ledger", variables, self.schema)
@@ -120,7 +120,7 @@ class Orchestrator(TeamSupervising[LedgerState]):
         cap = self.caps.reached(state)
         variables = {
             "task_ledger": state["task_ledger"],
-            "history": history(state["results"]),
+            "history": history(state, io),
             "stopped": (cap and cap["error"]) or "",
         }
         answer, update = await self.write(state, io, "final_answer", variables, partial(_read_answer, state))

@@ -25,7 +25,7 @@ class OneStep(TeamSupervising[State]):
         variables = {
             "team_descriptions": self.descriptions,
             "task": full_task(state),
-            "history": history(state["results"]),
+            "history": history(state, io),
         }
         return await self.decide(state, io, "supervisor", variables, self.schema)
 

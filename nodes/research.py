@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from supervisor_graphs.nodes.citations import check_report, list_sources
 from supervisor_graphs.nodes.delegation import delegate, run_tool_loop
 from supervisor_graphs.nodes.publishing import Ending
-from supervisor_graphs.nodes.supervising import Supervising, full_task, history
+from supervisor_graphs.nodes.supervising import History, Supervising, full_task
 from supervisor_graphs.prompts import elements
 from supervisor_graphs.runtime.io import IO
 from supervisor_graphs.runtime.models import Model
@@ -187,7 +187,7 @@ def _knowledge(state: ResearchState) -> dict[str, str]:
         for subtask in round["subtasks"]
     )
     # Subagents differ only in name, so a brief that any of them has had is a repeat.
-    findings = history([{**result, "agent": "subagent"} for result in state["results"]])
+    findings = History().of([{**result, "agent": "subagent"} for result in state["results"]])
     return {"question": full_task(state), "plan": elements("subtask", planned), "findings": findings}
 
 

@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 from uuid import uuid4
 
@@ -209,18 +210,24 @@ def full_task(state: State) -> str:
     return f"{earlier}\n\nThe task now:\n{state['task']}"
 
 
-def history(results: Sequence[Result], start: int = 0) -> str:
-    """Results for a prompt. Each is written the same way every time, so that providers' prefix caches hit."""
-    first_asked: dict[tuple[str, str], int] = {}
-    items = []
-    for number, result in enumerate(results, 1):
-        first = first_asked.setdefault((result["agent"], " ".join(result["instruction"].casefold().split())), number)
-        note = f"This repeats the brief of result {first}. Do not ask it again." if first != number else ""
-        labels = {
-            "number": number,
-            "agent": result["agent"],
-            "status": result["status"],
-            "tool_calls": result["tool_calls"],
-        }
-        items.append((labels, {"instruction": result["instruction"], "report": result["report"], "note": note}))
-    return elements("result", items[start:])
+@dataclass
+class History:
+    """Results for a prompt. Each is written once and stays the same, so that providers' prefix caches hit."""
+
+    written: list[str] = field(default_factory=list)
+    first_asked: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def of(self, results: Sequence[Result], start: int = 0) -> str:
+        for number, result in enumerate(results[len(self.written) :], len(self.written) + 1):
+            brief = result["agent"], " ".join(result["instruction"].casefold().split())
+            first = self.first_asked.setdefault(brief, number)
+            note = f"This repeats the brief of result {first}. Do not ask it again." if first != number else ""
+            labels = {"number": number, **{key: result[key] for key in ("agent", "status", "tool_calls")}}
+            parts = {"instruction": result["instruction"], "report": result["report"], "note": note}
+            self.written.append(elements("result", [(labels, parts)]))
+        return "\n".join(self.written[start:])
+
+
+def history(state: State, io: IO, start: int = 0) -> str:
+    known: History = io.scope.memo.setdefault((History, state["run"]["id"]), History())
+    return known.of(state["results"], start)

@@ -31,7 +31,7 @@ class Scope:
     agent: str = "supervisor"
     delegation: str | None = None
     memo: dict[Hashable, Any] = field(default_factory=dict)
-    """What one delegation's steps would each work out again. It is empty after a resume."""
+    """What the steps of one run or delegation would each work out again. It is empty after a resume."""
     meters: tuple[Meter, ...] = ()
     writer: StreamWriter | None = None
     """The top graph's, since LangGraph drops a subgraph's events unless the caller asks for all of its output."""
