@@ -1,4 +1,4 @@
-"""Count both errors of the citation check on a model-made set of claims: python benchmarks/citations.py"""
+"""Count both errors of the citation check on a model-made set of claims: uv run benchmarks/citations.py"""
 
 import argparse
 import tomllib

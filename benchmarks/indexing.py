@@ -1,4 +1,4 @@
-"""Time the document tools on generated folders: python benchmarks/indexing.py"""
+"""Time the document tools on generated folders: uv run benchmarks/indexing.py"""
 
 import random
 import statistics

@@ -1,7 +1,7 @@
 """Kills real processes at every point of a run, resumes each, and checks that nothing was lost or repeated.
 
-python benchmarks/kills.py                 the full matrix; starts a PostgreSQL of its own on loopback
-python benchmarks/kills.py --sample 50     a seeded sample of it
+uv run benchmarks/kills.py                 the full matrix; starts a PostgreSQL of its own on loopback
+uv run benchmarks/kills.py --sample 50     a seeded sample of it
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Time and memory on a usual input and on one ten times the size: python benchmarks/scaling.py"""
+"""Time and memory on a usual input and on one ten times the size: uv run benchmarks/scaling.py"""
 
 import argparse
 import asyncio

@@ -15,7 +15,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer, Command, StateSnapshot
 
 from supervisor_graphs.runtime import diagram
-from supervisor_graphs.runtime.entry import continue_thread, read_input
+from supervisor_graphs.runtime.entry import continue_thread, read_input, require_readable_thread
 from supervisor_graphs.runtime.io import SCOPE, Router, Scope
 from supervisor_graphs.runtime.storage import Storage
 from supervisor_graphs.runtime.waiting import Waiter, run_now, wait_async, wait_blocking
@@ -95,9 +95,11 @@ class SupervisorGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if is_saved and not is_nested:
             if isinstance(saver, Storage):
                 cleanup.enter_context(saver.claim(str(settings["thread_id"])))
-            if not settings.get("checkpoint_id"):
-                thread: RunnableConfig = {"configurable": settings}
-                saved = await wait(partial(self.get_state, thread), partial(self.aget_state, thread))
+            thread: RunnableConfig = {"configurable": settings}
+            saved = await wait(partial(self.get_state, thread), partial(self.aget_state, thread))
+            if settings.get("checkpoint_id"):
+                require_readable_thread(saved, None if isinstance(input, Mapping) else self.builder.nodes)
+            else:
                 input = await check(partial(self._continue, input, saved, scope))
         return input, config
 

@@ -63,7 +63,7 @@ def edges(wiring: Wiring) -> list[Edge]:
                 reasons.setdefault((source, target), []).extend([] if label == target else [str(label)])
     for source, spec in wiring.nodes.items():
         for target in spec.ends or ():  # Where a node that returns a `Command` may go.
-            reasons.setdefault((source, target), []).extend([spec.ends[target]] if isinstance(spec.ends, dict) else [])
+            reasons.setdefault((source, target), [])
     return [Edge(source, target, labels) for (source, target), labels in reasons.items()]
 
 

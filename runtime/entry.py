@@ -43,15 +43,12 @@ def last_human(messages: Sequence[BaseMessage]) -> BaseMessage | None:
 
 def continue_thread(input: Any, saved: StateSnapshot, nodes: Collection[str]) -> Any:
     """No input, or the same task again, carries on a thread that a kill, a pause or an outage left unfinished."""
-    run, resume_at = saved.values.get("run") or {}, (saved.values.get("stop") or {}).get("resume_at")
-    if (stored := run.get("format", FORMAT)) > FORMAT:
-        raise InputError(f"This thread is in format {stored}, from a later release. This one reads format {FORMAT}.")
     if input is None and saved.created_at is None:
         raise InputError("This thread holds nothing to carry on. Give a task.")
-    if isinstance(input, Mapping) and _is_new(input, saved):
+    is_new, resume_at = isinstance(input, Mapping) and _is_new(input, saved), _resume_at(saved)
+    require_readable_thread(saved, None if is_new else nodes)
+    if is_new:
         return input
-    if (is_under_way(saved) or resume_at) and (lost := [node for node in run.get("nodes", ()) if node not in nodes]):
-        raise InputError(f"This thread was begun by a graph with {lost[0]!r} in it, which this graph does not have.")
     if isinstance(input, Command):
         return input if input.resume is None else _addressed(input, saved)
     if is_under_way(saved):
@@ -59,10 +56,26 @@ def continue_thread(input: Any, saved: StateSnapshot, nodes: Collection[str]) ->
     return Command(goto=resume_at, update=_NOT_ENDED) if resume_at else input
 
 
+def require_readable_thread(saved: StateSnapshot, nodes: Collection[str] | None) -> None:
+    """`nodes` are those of the graph that is to carry the thread on, if any is."""
+    run = saved.values.get("run") or {}
+    if (stored := run.get("format", FORMAT)) > FORMAT:
+        raise InputError(f"This thread is in format {stored}, from a later release. This one reads format {FORMAT}.")
+    is_unfinished = is_under_way(saved) or _resume_at(saved)
+    if nodes and is_unfinished and (lost := [node for node in run.get("nodes", ()) if node not in nodes]):
+        raise InputError(f"This thread was begun by a graph with {lost[0]!r} in it, which this graph does not have.")
+
+
+def _resume_at(saved: StateSnapshot) -> Any:
+    return (saved.values.get("stop") or {}).get("resume_at")
+
+
 def _is_new(input: Mapping[str, Any], saved: StateSnapshot) -> bool:
     task = saved.values.get("task")
     heard = {("human", task), *((message.type, message.text) for message in saved.values.get("messages", ()))}
-    says_more = any((message.type, message.text) not in heard for message in input.get("messages", ()))
+    # A system message may hold the time, and so differ on every attempt at the same task.
+    turns = (message for message in input.get("messages", ()) if message.type != "system")
+    says_more = any((message.type, message.text) not in heard for message in turns)
     return input["task"] != task or says_more or START in saved.next
 
 

@@ -101,8 +101,11 @@ class _Client:
         self._is_async = getattr(type(chat), "_agenerate", None) not in _BORROWED_ASYNC
         self._runnable = _bind(chat, tools) if tools else chat
         for binding in bindings:
-            options = {name: value for name, value in binding.kwargs.items() if name != "tools" or not tools}
-            self._runnable = binding.model_copy(update={"bound": self._runnable, "kwargs": options})
+            if "tools" in binding.kwargs:
+                if tools:
+                    raise InputError("This model has tools bound, and is given more. Pass them all as `tools`.")
+                self._takes_schema = False  # OpenAI's client refuses a schema beside tools that are not strict.
+            self._runnable = binding.model_copy(update={"bound": self._runnable})
         self._options: Mapping[str, Any] = {}
         if isinstance(bound := self._runnable, RunnableBinding) and not (bound.config or bound.config_factories):
             # A binding would merge an empty config into ours on every call.

@@ -1,6 +1,7 @@
 """Reads JSON as models write it. Nothing is repaired: what is broken or ambiguous is refused, with the reason."""
 
 import json
+import math
 import re
 from collections.abc import Collection
 from typing import Any, TypeVar
@@ -25,15 +26,17 @@ class InvalidReply(ValueError):
     pass
 
 
-def read_object(text: str, fields: Collection[str], *, numbers_as_text: bool = True) -> dict[str, Any]:
+def read_object(
+    text: str, fields: Collection[str], *, numbers_as_text: bool = True, keep_others: bool = False
+) -> dict[str, Any]:
     """The one JSON object in `text` that has any of `fields`, whatever fence, prose or reasoning is around it.
 
     With no `fields`, it is the one JSON object, whole.
     Numbers stay as written by default, so that an answer of `1.50` does not become `1.5`.
     """
-    number = str if numbers_as_text else None
+    integer, fraction = (str, str) if numbers_as_text else (int, _exact)
     decoder = json.JSONDecoder(
-        strict=False, object_pairs_hook=_without_conflicts, parse_int=number, parse_float=number, parse_constant=str
+        strict=False, object_pairs_hook=_without_conflicts, parse_int=integer, parse_float=fraction, parse_constant=str
     )
     try:
         values, problem, afterthought = _values_in(text, decoder)
@@ -45,7 +48,7 @@ def read_object(text: str, fields: Collection[str], *, numbers_as_text: bool = T
     if any(key.lower() in known for key in _KEY.findall(afterthought)):
         # The model's last word is broken, and what parses before it may be only an example or a first thought.
         raise InvalidReply(f"it is not valid JSON: {problem}")
-    found = [own for value in objects if (own := _known_fields(value, known) if known else value)]
+    found = [own for value in objects if (own := _known_fields(value, known, keep_others) if known else value)]
     if any(other != found[0] for other in found[1:]):
         raise InvalidReply("it holds several different JSON objects, and only one is wanted")
     if found or (objects and not problem):
@@ -130,9 +133,16 @@ def _end_of_braces(text: str, start: int) -> int | None:
     return None
 
 
-def _known_fields(value: dict[str, Any], known: dict[str, str]) -> dict[str, Any]:
-    named = ((known.get(key) or known.get(key.lower()), item) for key, item in value.items())
-    return _without_conflicts([(name, item) for name, item in named if name])
+def _known_fields(value: dict[str, Any], known: dict[str, str], keep_others: bool) -> dict[str, Any]:
+    names = {key: name for key in value if (name := known.get(key) or known.get(key.lower()))}
+    kept = value if names and keep_others else names
+    return _without_conflicts([(names.get(key, key), value[key]) for key in kept])
+
+
+def _exact(digits: str) -> float | str:
+    """A number that a float would round stays text, from which pydantic makes a `Decimal` or a float."""
+    number = float(digits)
+    return number if math.isfinite(number) and (len(digits.rstrip("0")) < 16 or repr(number) == digits) else digits
 
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

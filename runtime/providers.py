@@ -8,11 +8,10 @@ from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableWithFallbacks
-from langchain_core.runnables.retry import RunnableRetry
 from pydantic import ValidationError
 
 from supervisor_graphs.state.errors import InputError
@@ -54,15 +53,15 @@ def chat_model(model: ModelLike, **options: Any) -> BaseChatModel:
 def choices(model: Runnable[Any, Any]) -> Iterator[Choice]:
     """The model and its fallbacks, unwrapped, so that each can be given safe defaults and each request counted."""
     match model:
-        case RunnableRetry():
-            raise InputError("with_retry() would hide requests from the budget. Pass the model: it is retried anyway.")
+        case BaseLanguageModel():
+            yield Choice(model)
         case RunnableWithFallbacks():
             for choice in (choice for each in model.runnables for choice in choices(each)):
                 yield choice._replace(falls_back_on=(*choice.falls_back_on, *model.exceptions_to_handle))
         case RunnableBinding():
             yield from (choice._replace(bindings=(*choice.bindings, model)) for choice in choices(model.bound))
         case _:
-            yield Choice(model)
+            raise InputError(f"A {type(model).__name__} would hide requests from the budget. Pass the model itself.")
 
 
 def speaks_openai(model: object) -> bool:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from supervisor_graphs import InputError, create_research_supervisor
 from supervisor_graphs.testing import ScriptedModel, tool_call
-from support.teams import TASK, above, done, one_call_then_report, recording, solo, spawn, thread
+from support.teams import TASK, above, done, echo, one_call_then_report, recording, solo, spawn, thread
 
 
 def decide(type, **fields):
@@ -162,3 +162,12 @@ def test_a_deep_pause_survives_a_restart_and_repeats_nothing(tmp_path, pytestcon
 
     assert printed("start") == ["model", "look", "None", "1"]
     assert printed("resume") == ["send", "model", "completed", "8"]
+
+
+def test_updating_a_paused_specialists_state_keeps_its_call():
+    graph, _ = solo(one_call_then_report("echo"), [echo], approve=["echo"], checkpointer=InMemorySaver())
+    graph.invoke(TASK, thread())
+
+    graph.update_state(graph.get_state(thread(), subgraphs=True).tasks[0].state.config, {"steps": []})
+
+    assert graph.invoke(None, thread())["__interrupt__"][0].value["action_requests"][0]["name"] == "echo"

@@ -1,12 +1,14 @@
 """Follow-ups, conversations, outages and structured responses, which three variants share."""
 
 from datetime import date
+from decimal import Decimal
+from typing import Annotated
 
 import pytest
 from langchain_core.exceptions import ModelAuthenticationError
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from pydantic import BaseModel, RootModel
+from pydantic import AfterValidator, BaseModel, RootModel
 
 from supervisor_graphs import (
     Budget,
@@ -192,14 +194,15 @@ def test_stored_state_grows_linearly(tmp_path):
     assert stored(120) < 10 * stored(12)
 
 
-def test_the_same_words_with_new_messages_start_a_new_task(run, storage):
-    model = ScriptedModel([OUTAGE, finish("ok")])
+@pytest.mark.parametrize(("speaker", "kept"), [("system", ["kept"]), ("user", [])])
+def test_the_same_words_after_a_new_turn_are_a_new_task(run, storage, speaker, kept):
+    model = ScriptedModel([*OneStep().work("kept"), OUTAGE, finish("ok")])
     graph = OneStep().build(model, checkpointer=storage)
 
     run(graph, {"messages": [("user", "Go")]}, thread())
-    run(graph, {"messages": [("system", "NEW-RULE"), ("user", "Go")]}, thread())
+    result = run(graph, {"messages": [(speaker, "NEW"), ("user", "Go")]}, thread())
 
-    assert "NEW-RULE" in model.calls[1].text
+    assert (reports(result), "NEW" in model.calls[-1].text) == (kept, not kept)
 
 
 @pytest.mark.parametrize("again", [TASK, None])
@@ -214,6 +217,8 @@ def test_another_graph_cannot_carry_a_thread_on(run, storage, again):
     ):
         with pytest.raises(InputError, match="which this graph does not have"):
             run(other, again, thread())
+        with pytest.raises(InputError, match="which this graph does not have"):
+            run(other, None, graph.get_state(thread()).config)
 
     assert run(graph, again, thread())["answer"] == "ok"
 
@@ -272,6 +277,14 @@ class Open(BaseModel, extra="allow"):
     name: str
 
 
+class Price(BaseModel):
+    cost: Decimal
+
+
+class Coded(BaseModel):
+    amount: Annotated[str, AfterValidator({}.__getitem__)]
+
+
 class Tree(BaseModel):
     children: "list[Tree]" = []
 
@@ -280,7 +293,8 @@ class Tree(BaseModel):
     ("shape", "reply", "response"),
     [
         (Dated, {"day": "2026-03-02"}, {"day": "2026-03-02"}),
-        (Open, {"name": "a", "more": 1}, {"name": "a", "more": 1}),
+        (Open, 'Given {"q": 1}: {"Name": "a", "more": 1}', {"name": "a", "more": 1}),
+        (Price, '{"cost": 12345678901234567.89}', {"cost": "12345678901234567.89"}),
         (Tree, {"children": [{}]}, {"children": [{"children": []}]}),
         (Total, {"amount": 1, "parts": [2**70]}, {"amount": 1.0, "parts": [str(2**70)]}),
     ],
@@ -291,6 +305,15 @@ def test_any_model_of_an_object_is_a_response_format(storage, shape, reply, resp
     result = OneStep().build(model, response_format=shape, checkpointer=storage).invoke(TASK, thread())
 
     assert result["structured_response"] == response
+
+
+@pytest.mark.parametrize(("shape", "amount"), [(Total, "NaN"), (Total, "1e999"), (Coded, '"unknown"')])
+def test_a_response_that_json_or_a_validator_cannot_take_is_invalid(shape, amount):
+    model = ScriptedModel([finish("Three"), *[f'{{"amount": {amount}}}'] * 2])
+
+    result = OneStep().build(model, response_format=shape).invoke(TASK)
+
+    assert (result["stop_reason"], result["answer"]) == ("invalid-supervisor-decision", "Three")
 
 
 def test_a_response_format_that_is_no_object_is_refused():

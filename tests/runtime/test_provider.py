@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from langchain_core.runnables import ConfigurableField
 from pydantic import BaseModel
 
 from supervisor_graphs import (
@@ -232,9 +233,20 @@ def test_a_fallback_takes_over_within_the_budget(run, provider, budget, reason):
     assert (result["stop_reason"], result["usage"]["model_calls"], len(provider.requests)) == (reason, budget, budget)
 
 
+def test_a_model_keeps_the_tools_bound_to_it_but_takes_no_more(provider):
+    provider.script, bound = [finish("answer")], provider.model().bind_tools([echo])
+
+    assert create_supervisor(bound, [Specialist("writer", "Writes")]).invoke(TASK)["answer"] == "answer"
+    assert "tools" in provider.requests[0]
+    with pytest.raises(InputError, match="has tools bound"):
+        graph_on(provider, bound)
+
+
 def test_wrappers_that_would_hide_requests_are_refused(provider):
-    with pytest.raises(InputError, match="with_retry"):
-        graph_on(provider, provider.model().with_retry())
+    model = provider.model()
+    for wrapped in (model.with_retry(), model.configurable_fields(seed=ConfigurableField("seed")), str | model):
+        with pytest.raises(InputError, match="hide requests"):
+            graph_on(provider, wrapped)
     with pytest.raises(InputError, match="fallbacks"):
         Model(provider.model().with_fallbacks([provider.model()]), one_request=True)
 
