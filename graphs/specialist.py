@@ -23,7 +23,7 @@ def create_tool_loop(loop: ToolLoop, name: str) -> CompiledStateGraph[Any, Any, 
 
 
 def after_model(transcript: Transcript) -> Literal["within max-tool-calls", "report"] | list[Send]:
-    batch = jobs(transcript["steps"])
+    batch = jobs(transcript)
     if len(batch) > 1:
         # A task for each call, so that each is saved, paused and resumed by itself.
         return [Send("tools", job) for job in batch]

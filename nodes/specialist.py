@@ -36,7 +36,8 @@ class Job(TypedDict):
     seconds_spent: float
 
 
-def jobs(steps: list[Step]) -> list[Job]:
+def jobs(transcript: Transcript) -> list[Job]:
+    steps = transcript["steps"]
     return [{"call": call, "seconds_spent": seconds_spent(steps)} for call in admitted(steps[-1])]
 
 
@@ -100,7 +101,7 @@ class ToolLoop:
         return {"steps": [said]}
 
     async def tool(self, work: Job | Transcript, io: IO) -> Transcript:
-        job: Any = jobs(work["steps"])[0] if "steps" in work else work  # type: ignore[typeddict-item]
+        job: Any = jobs(work)[0] if "steps" in work else work  # type: ignore[arg-type]
         call, began = job["call"], time.monotonic()
         outcome = await self._run(call, self._seconds_left(job["seconds_spent"]), io)
         returned: Any = {"kind": "returned", "call": call["id"], "seconds": time.monotonic() - began, **outcome}
@@ -162,17 +163,14 @@ class ToolLoop:
     def _messages(
         self, variables: dict[str, str], offered: tuple[str, ...], steps: list[Step], memo: dict[Hashable, Any]
     ) -> list[BaseMessage]:
-        if self in memo:
-            messages, replayed = memo[self]
-        else:
-            brief = self.prompts.render(self.prompt, {**self.variables, **variables, "tools": ", ".join(offered)})
-            messages, replayed = (
-                [*([SystemMessage(self.instructions)] if self.instructions else []), HumanMessage(brief)],
-                0,
-            )
-        messages = [*messages, *replay(steps[replayed:], self.max_tool_calls - calls_made(steps[:replayed]))]
-        memo[self] = messages, len(steps)
-        return list(messages)
+        earlier, replayed = memo.get(self) or (self._opening(variables, offered), 0)
+        messages = [*earlier, *replay(steps[replayed:], self.max_tool_calls - calls_made(steps[:replayed]))]
+        memo[self] = tuple(messages), len(steps)
+        return messages
+
+    def _opening(self, variables: dict[str, str], offered: tuple[str, ...]) -> list[BaseMessage]:
+        brief = self.prompts.render(self.prompt, {**self.variables, **variables, "tools": ", ".join(offered)})
+        return [*([SystemMessage(self.instructions)] if self.instructions else []), HumanMessage(brief)]
 
     def _model_with(self, offered: tuple[str, ...]) -> Model:
         if offered not in self._models:
