@@ -1,7 +1,7 @@
 """Kills real processes at every point of a run, resumes each, and checks that nothing was lost or repeated.
 
-uv run benchmarks/kills.py                 the full matrix; starts a PostgreSQL of its own on loopback
-uv run benchmarks/kills.py --sample 50     a seeded sample of it
+uv run --extra postgres benchmarks/kills.py                 the full matrix; starts its own PostgreSQL on loopback
+uv run --extra postgres benchmarks/kills.py --sample 50     a seeded sample of it
 """
 
 import argparse
